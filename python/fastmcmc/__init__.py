@@ -1,0 +1,1 @@
+"""Fast, checked Bayesian computation for plain NumPy log-probability functions."""

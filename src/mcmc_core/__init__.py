@@ -1,0 +1,1 @@
+"""The private Cython core of fastmcmc. Nothing here imports fastmcmc."""

@@ -1,0 +1,7 @@
+# For modules that are compiled once per instruction set. Loops over these vectorise.
+
+cdef extern from "mcmc_core/vector/elementary.h" nogil:
+    enum: VECTOR_WIDTH
+    double multiply_add(double a, double b, double c) noexcept
+    double vector_exp(double x) noexcept
+    double vector_log(double x) noexcept
