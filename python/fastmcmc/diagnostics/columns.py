@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from mcmc_core.diagnostics.columns import MOST_DRAWS, ROWS, Columns
 
 from fastmcmc.arguments import Array, as_floats
+from mcmc_core.diagnostics.columns import MOST_DRAWS, ROWS, Columns
 
 FEWEST_DRAWS = 4  # each half of a chain needs a variance
 BATCH_VALUES = 1 << 23  # about a tenth of a second, after which Ctrl-C is heard

@@ -6,7 +6,7 @@ localization: an improved R-hat for assessing convergence of MCMC".
 """
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs, floor, isfinite, log10, sqrt
+from libc.math cimport INFINITY, fabs, floor, isfinite, log, log10, sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy, memset
 

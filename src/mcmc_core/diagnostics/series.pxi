@@ -9,7 +9,7 @@ cdef extern from "mcmc_core/diagnostics/lags.h" nogil:
 
 cdef enum:
     PARTIAL_SUMS = 16
-    DIRECT_LAGS = 32 * LAGS_PER_PASS  # this many lags cost about as much as an FFT of them all
+    DIRECT_LAGS = 20 * LAGS_PER_PASS  # this many lags cost about as much as an FFT of them all
 
 ctypedef struct Series:
     double* values  # chains, `stride` apart, with zeros between them
@@ -81,9 +81,11 @@ cdef int all_products_by_fft(Series* series) except -1 with gil:
     return 0
 
 
-cdef int find_more_lags(Series* series) except -1 nogil:
+cdef int find_more_lags(Series* series, double correlation) except -1 nogil:
+    # Guess how many lags are to come, from how far the autocorrelation has fallen so far.
     cdef Py_ssize_t lag = series.known_lags
-    if lag >= DIRECT_LAGS and series.length > 3 * DIRECT_LAGS:
+    cdef bint is_slow = lag > 0 and 2.5 * lag > -log(correlation) * DIRECT_LAGS
+    if (is_slow or lag > 2 * DIRECT_LAGS) and series.length - lag > 2 * DIRECT_LAGS:
         return all_products_by_fft(series)
     lagged_products(
         series.values, series.chains, series.stride, series.length, lag, series.products + lag
@@ -102,7 +104,7 @@ cdef double effective_size(Series* series) except -1 nogil:
         return size
     while True:
         if lag + 1 >= series.known_lags:
-            find_more_lags(series)
+            find_more_lags(series, pair / 2)
         even = 1 - (series.within - series.products[lag] / size) / variance if lag else 1
         odd = 1 - (series.within - series.products[lag + 1] / size) / variance
         if lag + 4 >= series.length or not even + odd > 0:
