@@ -1,0 +1,225 @@
+"""The derivatives of transcendental functions, from NumPy and from scipy.special."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastmcmc.tracing.graph.elementwise import (
+    LOOP_COST,
+    MASKED_PRODUCT,
+    UFUNCS,
+    Rule,
+    apply,
+    define,
+    elementwise,
+    exp,
+    log,
+    log1p,
+    sqrt,
+    square,
+    supports,
+)
+from fastmcmc.tracing.graph.node import Node, Operation, Value
+
+LN2, LN10 = math.log(2), math.log(10)
+ROOT_PI, ROOT_2PI = math.sqrt(math.pi), math.sqrt(2 * math.pi)
+
+# -|a - b|, and 0 for equal infinities.
+GAP = define(lambda a, b: np.where(a == b, 0.0, -abs(a - b)), name="gap")
+SHARE = define(lambda a, b, e: np.where(a >= b, 1.0, e) / (1.0 + e), name="share", cost=0.16)
+
+
+def smaller_over_larger(a: Value, b: Value) -> Value:
+    """The ratio of exp(a) and exp(b) that is at most 1."""
+    return exp(elementwise(GAP, a, b))
+
+
+def share(a: Value, b: Value) -> Value:
+    """exp(a) / (exp(a) + exp(b)), for gradients: it has no derivative itself."""
+    return elementwise(SHARE, a, b, smaller_over_larger(a, b))
+
+
+LOGADDEXP = define(
+    np.logaddexp, lambda y, a, b: share(a, b), lambda y, a, b: share(b, a), masks=True, cost=1.2
+)
+define(np.sin, lambda y, x: apply(np.cos, x), cost=0.5)
+define(np.cos, lambda y, x: -apply(np.sin, x), cost=0.5)
+define(np.tanh, lambda y, x: 1.0 - square(y), cost=0.7)
+define(np.expm1, lambda y, x: y + 1.0, cost=0.5)
+define(np.log2, lambda y, x: 1 / LN2 * (1.0 / x), cost=1.0)
+define(np.log10, lambda y, x: 1 / LN10 * (1.0 / x), cost=1.0)
+define(np.exp2, lambda y, x: LN2 * y, cost=1.0)
+
+_NUMPY: dict[str, tuple[Rule, ...]] = {
+    "tan": (lambda y, x: 1.0 + square(y),),
+    "sinh": (lambda y, x: apply(np.cosh, x),),
+    "cosh": (lambda y, x: apply(np.sinh, x),),
+    "arcsin": (lambda y, x: 1.0 / sqrt(1.0 - square(x)),),
+    "arccos": (lambda y, x: -1.0 / sqrt(1.0 - square(x)),),
+    "arctan": (lambda y, x: 1.0 / (1.0 + square(x)),),
+    "arcsinh": (lambda y, x: 1.0 / sqrt(square(x) + 1.0),),
+    "arccosh": (lambda y, x: 1.0 / sqrt(square(x) - 1.0),),
+    "arctanh": (lambda y, x: 1.0 / (1.0 - square(x)),),
+    "arctan2": (
+        lambda y, a, b: b / (square(a) + square(b)),
+        lambda y, a, b: -a / (square(a) + square(b)),
+    ),
+    "hypot": (lambda y, a, b: _masked(a, 1.0 / y), lambda y, a, b: _masked(b, 1.0 / y)),
+    "cbrt": (lambda y, x: 1 / 3 / square(y),),
+    "reciprocal": (lambda y, x: -square(y),),
+    "positive": (lambda y, x: 1.0,),
+    "conjugate": (lambda y, x: 1.0,),
+    "deg2rad": (lambda y, x: math.pi / 180,),
+    "radians": (lambda y, x: math.pi / 180,),
+    "rad2deg": (lambda y, x: 180 / math.pi,),
+    "degrees": (lambda y, x: 180 / math.pi,),
+    "logaddexp2": (lambda y, a, b: apply(np.exp2, a - y), lambda y, a, b: apply(np.exp2, b - y)),
+}
+
+
+def _masked(a: Value, b: Value) -> Value:
+    return elementwise(MASKED_PRODUCT, a, b)
+
+
+def _scipy(name: str, *values: Value) -> Value:
+    from scipy import special
+
+    return apply(getattr(special, name), *values)
+
+
+def _trigamma(x: Value) -> Value:
+    from scipy.special import _ufuncs
+
+    return apply(_ufuncs._zeta, 2.0, x)
+
+
+def _gamma_density(a: Node, x: Node) -> Value:
+    return exp(_scipy("xlogy", a - 1.0, x) - x - _scipy("gammaln", a))
+
+
+def _beta_density(a: Node, b: Node, x: Node) -> Value:
+    kernel = _scipy("xlogy", a - 1.0, x) + _scipy("xlog1py", b - 1.0, -x)
+    return exp(kernel - _scipy("betaln", a, b))
+
+
+def _student_density(n: Node, x: Node) -> Value:
+    return exp(-0.5 * (n + 1.0) * log1p(square(x) / n) - _scipy("betaln", 0.5, 0.5 * n)) / sqrt(n)
+
+
+def _neighbours(name: str, below: float, above: float, itself: float = 0.0) -> tuple[Any, Rule]:
+    """The recurrence for the derivative of a Bessel function in its argument."""
+
+    def rule(y: Node, order: Node, x: Node) -> Value:
+        slope = below * _scipy(name, order - 1.0, x) + above * _scipy(name, order + 1.0, x)
+        return slope + itself * y * apply(np.sign, x) if itself else slope
+
+    return UNKNOWN, rule
+
+
+UNKNOWN: Any = object()  # in place of a rule: the derivative in this argument has no closed form
+
+_SCIPY: dict[str, tuple[Rule, ...]] = {
+    "expit": (lambda y, x: y * (1.0 - y),),
+    "log_expit": (lambda y, x: share(0.0, x),),
+    "logit": (lambda y, x: 1.0 / (x * (1.0 - x)),),
+    "log1p": (lambda y, x: 1.0 / (1.0 + x),),
+    "expm1": (lambda y, x: y + 1.0,),
+    "exp2": (lambda y, x: LN2 * y,),
+    "exp10": (lambda y, x: LN10 * y,),
+    "cbrt": _NUMPY["cbrt"],
+    "xlogy": (lambda y, a, b: log(b), lambda y, a, b: _masked(a, 1.0 / b)),
+    "xlog1py": (lambda y, a, b: log1p(b), lambda y, a, b: _masked(a, 1.0 / (1.0 + b))),
+    "entr": (lambda y, x: -1.0 - log(x),),
+    "rel_entr": (lambda y, a, b: log(a / b) + 1.0, lambda y, a, b: -_masked(a, 1.0 / b)),
+    "kl_div": (lambda y, a, b: log(a / b), lambda y, a, b: 1.0 - _masked(a, 1.0 / b)),
+    "huber": (
+        lambda y, d, r: apply(np.maximum, abs(r) - d, 0.0),
+        lambda y, d, r: apply(np.minimum, apply(np.maximum, r, -d), d),
+    ),
+    "pseudo_huber": (
+        lambda y, d, r: (2.0 * y - square(r) / sqrt(1.0 + square(r / d))) / d,
+        lambda y, d, r: r / sqrt(1.0 + square(r / d)),
+    ),
+    "boxcox": (lambda y, x, power: x ** (power - 1.0), UNKNOWN),
+    "boxcox1p": (lambda y, x, power: (1.0 + x) ** (power - 1.0), UNKNOWN),
+    "gamma": (lambda y, x: y * _scipy("psi", x),),
+    "rgamma": (lambda y, x: -y * _scipy("psi", x),),
+    "gammaln": (lambda y, x: _scipy("psi", x),),
+    "loggamma": (lambda y, x: _scipy("psi", x),),
+    "gammasgn": (None,),
+    "psi": (lambda y, x: _trigamma(x),),
+    "_zeta": (UNKNOWN, lambda y, s, x: -s * apply(y.op.ufunc, s + 1.0, x)),
+    "betaln": (
+        lambda y, a, b: _scipy("psi", a) - _scipy("psi", a + b),
+        lambda y, a, b: _scipy("psi", b) - _scipy("psi", a + b),
+    ),
+    "beta": (
+        lambda y, a, b: y * (_scipy("psi", a) - _scipy("psi", a + b)),
+        lambda y, a, b: y * (_scipy("psi", b) - _scipy("psi", a + b)),
+    ),
+    "binom": (
+        lambda y, n, k: y * (_scipy("psi", n + 1.0) - _scipy("psi", n - k + 1.0)),
+        lambda y, n, k: y * (_scipy("psi", n - k + 1.0) - _scipy("psi", k + 1.0)),
+    ),
+    "poch": (
+        lambda y, x, m: y * (_scipy("psi", x + m) - _scipy("psi", x)),
+        lambda y, x, m: y * _scipy("psi", x + m),
+    ),
+    "erf": (lambda y, x: 2 / ROOT_PI * exp(-square(x)),),
+    "erfc": (lambda y, x: -2 / ROOT_PI * exp(-square(x)),),
+    "erfcx": (lambda y, x: 2.0 * (x * y - 1 / ROOT_PI),),
+    "erfi": (lambda y, x: 2 / ROOT_PI * exp(square(x)),),
+    "erfinv": (lambda y, x: ROOT_PI / 2 * exp(square(y)),),
+    "erfcinv": (lambda y, x: -ROOT_PI / 2 * exp(square(y)),),
+    "dawsn": (lambda y, x: 1.0 - 2.0 * x * y,),
+    "ndtr": (lambda y, x: 1 / ROOT_2PI * exp(-0.5 * square(x)),),
+    "log_ndtr": (lambda y, x: 1 / ROOT_2PI * exp(-0.5 * square(x) - y),),
+    "ndtri": (lambda y, x: ROOT_2PI * exp(0.5 * square(y)),),
+    "gammainc": (UNKNOWN, lambda y, a, x: _gamma_density(a, x)),
+    "gammaincc": (UNKNOWN, lambda y, a, x: -_gamma_density(a, x)),
+    "betainc": (UNKNOWN, UNKNOWN, lambda y, a, b, x: _beta_density(a, b, x)),
+    "stdtr": (UNKNOWN, lambda y, n, x: _student_density(n, x)),
+    "exp1": (lambda y, x: -exp(-x) / x,),
+    "expi": (lambda y, x: exp(x) / x,),
+    "expn": (UNKNOWN, lambda y, n, x: -_scipy("expn", n - 1.0, x)),
+    "j0": (lambda y, x: -_scipy("j1", x),),
+    "y0": (lambda y, x: -_scipy("y1", x),),
+    "i0": (lambda y, x: _scipy("i1", x),),
+    "k0": (lambda y, x: -_scipy("k1", x),),
+    "j1": (lambda y, x: 0.5 * (_scipy("j0", x) - _scipy("jv", 2.0, x)),),
+    "y1": (lambda y, x: _scipy("y0", x) - y / x,),
+    "i1": (lambda y, x: 0.5 * (_scipy("i0", x) + _scipy("iv", 2.0, x)),),
+    "k1": (lambda y, x: -_scipy("k0", x) - y / x,),
+    "i0e": (lambda y, x: _scipy("i1e", x) - apply(np.sign, x) * y,),
+    "k0e": (lambda y, x: y - _scipy("k1e", x),),
+    "jv": _neighbours("jv", 0.5, -0.5),
+    "yv": _neighbours("yv", 0.5, -0.5),
+    "iv": _neighbours("iv", 0.5, 0.5),
+    "kv": _neighbours("kv", -0.5, -0.5),
+    "ive": _neighbours("ive", 0.5, 0.5, -1.0),
+    "kve": _neighbours("kve", -0.5, -0.5, 1.0),
+    "hyp1f1": (UNKNOWN, UNKNOWN, lambda y, a, b, x: a / b * _scipy("hyp1f1", a + 1.0, b + 1.0, x)),
+    "hyp2f1": (
+        *[UNKNOWN] * 3,
+        lambda y, a, b, c, x: a * b / c * _scipy("hyp2f1", a + 1.0, b + 1.0, c + 1.0, x),
+    ),
+    "ellipk": (lambda y, m: (_scipy("ellipe", m) / (1.0 - m) - y) / (2.0 * m),),
+    "ellipe": (lambda y, m: (y - _scipy("ellipk", m)) / (2.0 * m),),
+}
+
+
+def define_other(ufunc: np.ufunc) -> Operation:
+    """The operation for a ufunc that is met for the first time."""
+    if not supports(ufunc):
+        raise TypeError(f"{ufunc.__name__} has no loop from real numbers to one real number")
+    name = ufunc.__name__
+    if getattr(np, name, None) is ufunc:
+        rules, cost = _NUMPY.get(name), LOOP_COST / 3
+    else:
+        from scipy.special import _ufuncs
+
+        rules = _SCIPY.get(name) if getattr(_ufuncs, name, None) is ufunc else None
+        name, cost = f"special.{name}" if rules else f"ufunc.{name}", 2 * LOOP_COST
+    define(ufunc, *(rules or [UNKNOWN] * ufunc.nin), name=name, cost=cost)
+    return UFUNCS[ufunc]
