@@ -1,5 +1,5 @@
 """Fast, checked Bayesian computation for plain NumPy log-probability functions."""
 
-from fastmcmc import diagnostics
+from fastmcmc import diagnostics, direct, finite
 
-__all__ = ["diagnostics"]
+__all__ = ["diagnostics", "direct", "finite"]

@@ -41,3 +41,26 @@ def as_positive(value: Any, name: str) -> float:
     if not 0 < float(value) < np.inf:
         raise ValueError(f"{name} must be positive and finite, got {value!r}")
     return float(value)
+
+
+def as_log_pmf(value: Any, name: str, *, log: bool = False) -> Array:
+    """The logarithms of a vector of weights, not all 0. With `log`, they are logarithms already."""
+    weights = as_floats(value, name, finite=False)
+    if weights.ndim != 1 or not weights.size:
+        raise ValueError(f"{name} must have one entry for each state, got shape {weights.shape}")
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = weights if log else np.log(weights)
+    if not logs.max() < np.inf:
+        bad = np.argmin(logs < np.inf)
+        rule = "finite or -inf" if log else "finite and not negative, unless it holds logarithms"
+        raise ValueError(f"{name}[{bad}] is {weights[bad]}; it must be {rule}")
+    if logs.max() == -np.inf:
+        raise ValueError(f"{name} gives no mass to any state")
+    return logs
+
+
+def as_pmf(value: Any, name: str, *, log: bool = False) -> Array:
+    """Probabilities in proportion to a vector of weights, or with `log` to their exponentials."""
+    logs = as_log_pmf(value, name, log=log)
+    weights = np.exp(logs - logs.max())
+    return weights / weights.sum()

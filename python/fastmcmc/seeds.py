@@ -25,3 +25,8 @@ def spawn_streams(sequence: SeedSequence, count: int) -> NDArray[np.uint64]:
     streams = np.ones((count, 4), dtype=np.uint64)
     streams[:, :3] = sequence.spawn(1)[0].generate_state(3 * count, np.uint64).reshape(count, 3)
     return streams
+
+
+def as_generator(seed: Seed) -> Generator:
+    """A Generator to draw from directly. The user's own is used as it is, and so advances."""
+    return np.random.default_rng(private_sequence(seed) if isinstance(seed, RandomState) else seed)
