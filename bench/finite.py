@@ -1,6 +1,5 @@
 """Finite chains and direct samplers beside their peers: `python -m bench.finite [part ...]`."""
 
-import bisect
 import random
 import sys
 from functools import partial
@@ -47,11 +46,13 @@ def time_simulation():
     print_ratios("simulate, per step", cases, per=STEPS)
 
 
-def python_metropolis(cumulative, ratios, steps):
-    state, accepted, states = 0, 0, []
+def python_metropolis(ratios, steps):
+    state, accepted, states, others = 0, 0, [], len(ratios) - 1
+    uniform = random.random
     for _ in range(steps):
-        proposal = bisect.bisect(cumulative[state], random.random())
-        if random.random() < ratios[state][proposal]:
+        proposal = int(uniform() * others)
+        proposal += proposal >= state
+        if uniform() < ratios[state][proposal]:
             state = proposal
             accepted += 1
         states.append(state)
@@ -59,42 +60,37 @@ def python_metropolis(cumulative, ratios, steps):
 
 
 @numba.njit
-def numba_metropolis(cumulative, ratios, steps, chains, rng):
-    states, accepted = np.empty((chains, steps), np.int64), 0
+def numba_metropolis(ratios, steps, chains, rng):
+    states, accepted, others = np.empty((chains, steps), np.int64), 0, len(ratios) - 1
     for chain in range(chains):
         state = 0
         for step in range(steps):
-            uniform, proposal = rng.random(), 0
-            for edge in cumulative[state]:  # counting has no branch to mispredict
-                proposal += edge <= uniform
+            proposal = int(rng.random() * others)
+            proposal += proposal >= state
             accept = rng.random() < ratios[state, proposal]
-            state = proposal if accept else state
+            state += accept * (proposal - state)  # no branch to mispredict
             accepted += accept
             states[chain, step] = state
     return states, accepted / states.size
 
 
 def time_metropolis():
-    proposals = {
-        "complete graph": fm.finite.complete_proposal(8),
-        "random rows": fm.finite.random_proposal(8, seed=0),
-    }
+    """The baselines are written for the complete graph alone, which is their quickest case."""
+    Q, ratios = fm.finite.complete_proposal(len(PMF)), PMF / PMF[:, None]
     cases, rng = {}, np.random.Generator(np.random.SFC64(0))
-    for name, Q in proposals.items():
-        flows = PMF[:, None] * Q
-        ratios = np.divide(flows.T, flows, out=np.zeros_like(Q), where=Q > 0)
-        tables = Q.cumsum(axis=1)[:, :-1].copy(), ratios
-        for chains in (1, 8):
-            steps = STEPS // chains
-            ours = partial(fm.finite.metropolis, PMF, Q, steps=steps, chains=chains, workers=1)
-            calls = {
-                "fastmcmc": ours,
-                "numba": partial(numba_metropolis, *tables, steps, chains, rng),
-            }
-            if chains == 1:
-                calls["Python"] = partial(python_metropolis, *(t.tolist() for t in tables), steps)
-            cases[f"{name}, chains={chains}"] = time_calls(calls, seconds=0.1)
-    print_ratios("metropolis, per step", cases, per=STEPS)
+    for chains, total in ((1, STEPS), (8, STEPS), (1, 1000)):
+        steps = total // chains
+        calls = {
+            "fastmcmc": partial(
+                fm.finite.metropolis, PMF, Q, steps=steps, chains=chains, workers=1
+            ),
+            "numba": partial(numba_metropolis, ratios, steps, chains, rng),
+        }
+        if chains == 1:
+            calls["Python"] = partial(python_metropolis, ratios.tolist(), steps)
+        times = time_calls(calls, seconds=0.1)
+        cases[f"{chains} x {steps:,} steps"] = {name: times[name] / total for name in times}
+    print_ratios("metropolis, per step", cases)
 
 
 def time_stationary():

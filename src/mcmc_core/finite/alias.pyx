@@ -13,7 +13,6 @@ from mcmc_core.random cimport Stream, next_bits
 import numpy as np
 
 cdef extern from * nogil:
-    ctypedef unsigned long long uint128_t "unsigned __int128"
     void prefetch "__builtin_prefetch"(const void* address) noexcept
 
 cdef enum:
@@ -30,13 +29,10 @@ ctypedef struct Table:
     const int64_t* starts  # of the rows
     uint64_t width  # of every row, or 0 where they differ
 
-ctypedef struct Choice:
-    const Cell* cell
-    uint64_t fraction
-
 ctypedef struct Lanes:
     # The words of the lanes' streams lie apart, so that they advance as vectors.
-    uint64_t[LANES] a, b, c, counter, bits
+    uint64_t[LANES] a, b, c, counter
+    uint64_t[LANES] bits, column, fraction
 
 
 cdef void build_row(
@@ -67,20 +63,25 @@ cdef void build_row(
         light, heavy = light - 1 + is_light, heavy + is_light
 
 
-cdef inline Choice choose(Table table, uint64_t state, uint64_t bits) noexcept nogil:
-    # One product gives the column, in its upper half, and a fresh fraction in its lower half.
+cdef inline uint64_t column_of(uint64_t bits, uint32_t width) noexcept nogil:
+    # The upper half of bits * width. The lower half is a fresh fraction, for the threshold.
+    return ((bits >> 32) * width + ((bits & 0xffffffffU) * width >> 32)) >> 32
+
+
+cdef inline const Cell* choose(
+    Table table, uint64_t state, uint64_t bits, uint64_t* fraction
+) noexcept nogil:
     cdef uint64_t start = state * table.width, width = table.width
     if not table.width:
         start = table.starts[state]
         width = table.starts[state + 1] - start
-    cdef uint128_t product = <uint128_t>bits * width
-    return Choice(table.cells + <uint64_t>(product >> 64) + start, <uint64_t>product)
+    fraction[0] = bits * width
+    return table.cells + column_of(bits, width) + start
 
 
-cdef inline uint32_t move(Choice choice, uint64_t* counted) noexcept nogil:
+cdef inline uint32_t move(const Cell* cell, uint64_t fraction, uint64_t* counted) noexcept nogil:
     # A branch here would be mispredicted half of the time.
-    cdef const Cell* cell = choice.cell
-    cdef uint32_t is_own = -<uint32_t>(choice.fraction < cell.threshold)
+    cdef uint32_t is_own = -<uint32_t>(fraction < cell.threshold)
     cdef uint32_t outcome = cell.alias ^ ((cell.own ^ cell.alias) & is_own)
     counted[0] += outcome >> 31
     return outcome & 0x7fffffffU
@@ -90,22 +91,25 @@ cdef uint64_t walk_alone(
     Table table, Stream* saved, int64_t* last, int64_t* out, Py_ssize_t records, Py_ssize_t thin
 ) noexcept nogil:
     cdef Stream stream = saved[0]  # a copy stays in registers
-    cdef uint64_t state = last[0], counted = 0
+    cdef uint64_t state = last[0], counted = 0, fraction
+    cdef const Cell* cell
     cdef Py_ssize_t record, _
     for record in range(records):
         for _ in range(thin):
-            state = move(choose(table, state, next_bits(&stream)), &counted)
+            cell = choose(table, state, next_bits(&stream), &fraction)
+            state = move(cell, fraction, &counted)
         out[record] = state
     saved[0], last[0] = stream, state
     return counted
 
 
-cdef inline void draw_bits(Lanes* lanes, int count) noexcept nogil:
+cdef inline void draw_bits(Lanes* lanes, Py_ssize_t count, uint32_t width) noexcept nogil:
     cdef Stream stream
-    cdef int i
+    cdef Py_ssize_t i
     for i in range(count):
         stream = Stream(lanes.a[i], lanes.b[i], lanes.c[i], lanes.counter[i])
         lanes.bits[i] = next_bits(&stream)
+        lanes.column[i], lanes.fraction[i] = column_of(lanes.bits[i], width), lanes.bits[i] * width
         lanes.a[i], lanes.b[i], lanes.c[i] = stream.a, stream.b, stream.c
         lanes.counter[i] = stream.counter
 
@@ -115,7 +119,8 @@ cdef uint64_t walk_together(
     int64_t* out, Py_ssize_t stride, Py_ssize_t records, Py_ssize_t thin,
 ) noexcept nogil:
     cdef Lanes lanes
-    cdef Choice[LANES] choices
+    cdef const Cell* cell
+    cdef const Cell* cells[LANES]
     cdef uint64_t[LANES] states  # `last` may share a cache line with another thread's
     cdef uint64_t state, counted = 0
     cdef Py_ssize_t record, i, _
@@ -126,18 +131,18 @@ cdef uint64_t walk_together(
         lanes.counter[i] = stream.counter
     for record in range(records):
         for _ in range(thin):
+            draw_bits(&lanes, (count + 7) // 8 * 8, table.width)  # whole vectors
             if is_cached and table.width:
-                draw_bits(&lanes, CACHED_LANES)
                 for i in range(count):
-                    state = move(choose(table, states[i], lanes.bits[i]), &counted)
+                    cell = table.cells + lanes.column[i] + states[i] * table.width
+                    state = move(cell, lanes.fraction[i], &counted)
                     states[i] = out[i * stride + record] = state
                 continue
-            draw_bits(&lanes, LANES)
             for i in range(count):
-                choices[i] = choose(table, states[i], lanes.bits[i])
-                prefetch(choices[i].cell)
+                cells[i] = choose(table, states[i], lanes.bits[i], &lanes.fraction[i])
+                prefetch(cells[i])
             for i in range(count):
-                state = move(choices[i], &counted)
+                state = move(cells[i], lanes.fraction[i], &counted)
                 states[i] = out[i * stride + record] = state
                 if not table.width:
                     prefetch(table.starts + state)
