@@ -1,0 +1,159 @@
+# Compiled once per instruction set.
+"""Cholesky factorisation, inverse and solves. See cholesky.pxd.
+
+LAPACK does the large matrices. One that fits in the cache goes through register tiles instead,
+where packing and waking BLAS threads would cost more than the arithmetic.
+"""
+
+from libc.math cimport sqrt
+from libc.string cimport memset
+from scipy.linalg.cython_blas cimport dtrmm, dtrsm
+from scipy.linalg.cython_lapack cimport dlauum, dpotrf, dtrtri
+
+import numpy as np
+
+cdef extern from "mcmc_core/gp/tiles.h" nogil:
+    enum:
+        TILE_ROWS
+        TILE_COLUMNS
+    void multiply_tiles(
+        double* c, Py_ssize_t c_row, const double* a, Py_ssize_t a_step, Py_ssize_t a_row,
+        const double* b, Py_ssize_t b_step, Py_ssize_t depth, Py_ssize_t columns, bint subtract,
+    ) noexcept
+    void substitute_tiles(
+        double* c, Py_ssize_t c_row, const double* t, Py_ssize_t t_step, Py_ssize_t t_row,
+        Py_ssize_t columns,
+    ) noexcept
+
+
+cdef class Buffer:
+    def __init__(self, Py_ssize_t count):
+        self.owner = np.zeros(count + PADDING)
+        cdef double[::1] view = self.owner
+        self.data = <double*>((<size_t>&view[0] + 63) & ~<size_t>63)
+
+
+cdef inline bint factorize_tile(double* corner, Py_ssize_t stride, double least) noexcept nogil:
+    cdef double[8][8] tile
+    cdef double ratio, reciprocal
+    cdef int i, j, k
+    for i in range(TILE_ROWS):
+        for j in range(TILE_ROWS):
+            tile[i][j] = corner[i * stride + j] if j >= i else 0
+    # The square roots come last, so that no pivot waits for one.
+    for k in range(TILE_ROWS):
+        if not tile[k][k] > least:
+            return False
+        reciprocal = 1 / tile[k][k]
+        for i in range(k + 1, TILE_ROWS):
+            ratio = tile[k][i] * reciprocal
+            for j in range(TILE_ROWS):
+                tile[i][j] -= ratio * tile[k][j]
+    for i in range(TILE_ROWS):
+        reciprocal = 1 / sqrt(tile[i][i])
+        for j in range(TILE_ROWS):
+            corner[i * stride + j] = tile[i][j] * reciprocal
+    return True
+
+
+cdef bint factorize(
+    double* matrix, Py_ssize_t size, Py_ssize_t stride, double least
+) noexcept nogil:
+    cdef int order = size, leading = stride, failed
+    cdef Py_ssize_t i
+    cdef double* corner
+    if size > LARGEST_TILED:
+        dpotrf("L", &order, matrix, &leading, &failed)
+        for i in range(size):
+            failed |= not matrix[i * stride + i] ** 2 > least
+        return not failed
+    for i from 0 <= i < size by TILE_ROWS:
+        corner = matrix + i * stride + i
+        multiply_tiles(corner, stride, matrix + i, stride, 1, matrix + i, stride, i, size - i, True)
+        if not factorize_tile(corner, stride, least):
+            return False
+        substitute_tiles(corner + TILE_ROWS, stride, corner, stride, 1, size - i - TILE_ROWS)
+    return True
+
+
+cdef void invert_tiled(double* matrix, Py_ssize_t size, Py_ssize_t stride) noexcept nogil:
+    cdef double[8][8] triangle
+    cdef Py_ssize_t i, j, r
+    cdef double* rows
+    # Solve U'V = I into the lower triangle, which uses up U one column of tiles at a time.
+    for i from 0 <= i < size by TILE_ROWS:
+        rows = matrix + i * stride
+        for r in range(TILE_ROWS):
+            for j in range(TILE_ROWS):
+                triangle[r][j] = rows[r * stride + i + j]
+            memset(rows + r * stride, 0, (i + TILE_ROWS) * sizeof(double))
+            rows[r * stride + i + r] = 1
+        for j from 0 <= j < i by TILE_COLUMNS:
+            multiply_tiles(
+                rows + j, stride, matrix + j * stride + i, stride, 1, matrix + j * stride + j,
+                stride, i - j, min(<Py_ssize_t>TILE_COLUMNS, i - j), True,
+            )
+        substitute_tiles(rows, stride, &triangle[0][0], 8, 1, i + TILE_ROWS)
+        # A tile that straddles the diagonal must find zeros above it.
+        for r in range(max(0, i - TILE_COLUMNS), i):
+            memset(matrix + r * stride + i, 0, TILE_ROWS * sizeof(double))
+    # V'V, into the upper triangle.
+    for i from 0 <= i < size by TILE_ROWS:
+        for j from i <= j < size by TILE_COLUMNS:
+            multiply_tiles(
+                matrix + i * stride + j, stride, matrix + j * stride + i, stride, 1,
+                matrix + j * stride + j, stride, size - j,
+                min(<Py_ssize_t>TILE_COLUMNS, size - j), False,
+            )
+
+
+cdef void invert_triangle(double* matrix, int size, int stride) noexcept nogil:
+    # By halves, nearly all the work is in `dtrmm`, which runs much faster than `dtrtri`.
+    cdef int first = padded(size // 2), second = size - first, failed
+    cdef double one = 1, minus_one = -1
+    cdef double* corner = matrix + <Py_ssize_t>first * stride + first
+    if size <= 32:
+        dtrtri("L", "N", &size, matrix, &stride, &failed)
+        return
+    invert_triangle(matrix, first, stride)
+    invert_triangle(corner, second, stride)
+    dtrmm("R", "L", "N", "N", &second, &first, &one, matrix, &stride, matrix + first, &stride)
+    dtrmm("L", "L", "N", "N", &second, &first, &minus_one, corner, &stride, matrix + first, &stride)
+
+
+cdef void invert(double* matrix, Py_ssize_t size, Py_ssize_t stride) noexcept nogil:
+    cdef int order = size, leading = stride, failed
+    if size <= LARGEST_TILED:
+        invert_tiled(matrix, size, stride)
+    else:
+        invert_triangle(matrix, order, leading)
+        dlauum("L", &order, matrix, &leading, &failed)
+
+
+cdef void solve(
+    const double* factor, Py_ssize_t size, Py_ssize_t stride, double* sides, Py_ssize_t columns,
+    bint backward,
+) noexcept nogil:
+    cdef int order = size, leading = stride, count = columns
+    cdef double one = 1
+    cdef Py_ssize_t i, step = stride, row = 1, side_row = columns
+    cdef char transpose = b"N" if backward else b"T"
+    if size > LARGEST_TILED and columns > 24:
+        dtrsm(
+            "R", "L", &transpose, "N", &count, &order, &one, <double*>factor, &leading, sides,
+            &count,
+        )
+        return
+    if backward:
+        # Read from its far corner, and transposed, U is upper triangular again.
+        factor += (size - 1) * (stride + 1)
+        sides += (size - 1) * columns
+        step, row, side_row = -1, -stride, -columns
+    for i from 0 <= i < size by TILE_ROWS:
+        multiply_tiles(
+            sides + i * side_row, side_row, factor + i * row, step, row, sides, side_row, i,
+            columns, True,
+        )
+        substitute_tiles(
+            sides + i * side_row, side_row, factor + i * (step + row), step, row, columns
+        )

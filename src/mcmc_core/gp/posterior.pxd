@@ -1,0 +1,54 @@
+# A Gaussian process given its data and hyperparameters. One posterior serves one thread at a time.
+#
+# `values` are the covariance function's, then a noise variance, which adds to each point's known
+# one. Points are C-ordered, of shape (count, dimension).
+
+cimport cython
+
+from mcmc_core.gp.cholesky cimport Buffer
+from mcmc_core.gp.covariance cimport Covariance
+
+
+@cython.final
+cdef class Posterior:
+    cdef readonly Covariance covariance
+    cdef readonly Py_ssize_t count, dimension
+    cdef readonly double mean, noise_variance, log_likelihood
+    # Jitter tops the smallest noise variance up to `jitter_level` times the mean prior variance.
+    # The level starts from `least_jitter`, and rises until the matrix can be factorised.
+    cdef readonly double jitter, jitter_level
+    cdef public double least_jitter
+
+    cdef Py_ssize_t size, stride, batch  # padded count; the factor's row stride; points per solve
+    cdef Buffer memory, workspace
+    cdef double* factor
+    cdef double* points
+    cdef double* inputs       # the points transposed: (dimension, size)
+    cdef double* observed
+    cdef double* known_noise
+    cdef double* weights      # the inverse covariance times (observed - mean)
+    cdef double* sides        # (size, PADDING), for solves
+    cdef double* row_weights
+    cdef double* repeated     # (dimension, PADDING): one point, as a row's `others`
+
+    # Factorise. False if no jitter helps, which takes values that overflow.
+    cdef bint decompose(self, const double* values) noexcept nogil
+    # Then set the mean (with `learn_mean`, the likeliest one) and the log likelihood,
+    cdef void whiten(self, double mean, bint learn_mean) noexcept nogil
+    # and then the weights. The posterior is now ready to predict.
+    cdef void find_weights(self) noexcept nogil
+
+    # The mean and sd of the noise-free function at `count` points, and their gradients in the
+    # points, each (count, dimension). All but `means` may be NULL; `sd_gradients` needs `sds` and
+    # `mean_gradients`. Points are solved for eight at a time, so multiples of 8 come cheapest.
+    # Call `reserve` first, once.
+    cdef void predict(
+        self, const double* points, Py_ssize_t count, double* means, double* sds,
+        double* mean_gradients, double* sd_gradients,
+    ) noexcept nogil
+    cpdef void reserve(self)
+
+    cdef double prior_variance(self, const double* point) noexcept nogil
+    cdef void project(self, const double* points, Py_ssize_t count, double* out) noexcept nogil
+    cdef void pad(self, double diagonal) noexcept nogil
+    cdef void transpose_points(self) noexcept nogil
