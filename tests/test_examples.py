@@ -8,7 +8,8 @@ import matplotlib.pyplot as plt
 import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-SCRIPTS = [path for path in sorted(EXAMPLES.rglob("*.py")) if "mpi" not in path.stem.split("_")]
+# MPI scripts need mpiexec. The underscore keeps "empirical" from being taken for one.
+SCRIPTS = [path for path in sorted(EXAMPLES.rglob("*.py")) if "_mpi" not in f"_{path.stem}"]
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: str(path.relative_to(EXAMPLES)))

@@ -33,6 +33,10 @@ def test_lookup_by_column_name_and_entry():
         table["betta"]
 
 
+def test_swapped_axes_are_pointed_out():
+    assert "Read as 1000 chains of 5 draws" in str(summary(draws(1000, 5)))
+
+
 def test_wrong_number_of_names_is_refused():
     with pytest.raises(ValueError, match="2 names for 3 parameters"):
         summary(draws(2, 10, 3), ["a", "b"])

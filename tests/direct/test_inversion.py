@@ -33,6 +33,11 @@ def test_functions_of_one_number():
     np.testing.assert_allclose(again, draws, rtol=1e-9)
 
 
+def test_the_cdf_is_not_called_at_the_lower_edge():
+    draws = inverse_transform(300, cdf=lambda x: math.exp(2 * math.log(x)), support=(0, 1), seed=0)
+    np.testing.assert_allclose(draws, inverse_transform(300, quantile=np.sqrt, seed=0))
+
+
 def test_atoms_and_gaps_within_a_support():
     def cdf(x):
         assert np.all((x >= 1) & (x <= 5))

@@ -64,6 +64,11 @@ def test_an_envelope_that_touches_a_discrete_density(sample):
     assert stats.binomtest((draws == 1).sum(), len(draws), 2 / math.expm1(2)).pvalue > FALSE_ALARM
 
 
+def test_one_draw_has_the_shape_of_a_point():
+    point = rejection_draw(lambda x: np.log(x[0]), stats.dirichlet([1, 1, 1]), log_bound=0)
+    assert point.shape == (3,)
+
+
 @pytest.mark.skipif(not hasattr(stats, "Binomial"), reason="needs SciPy 1.16")
 def test_newer_scipy_distributions():
     normal, binomial = stats.Normal(), stats.Binomial(n=5, p=0.3)

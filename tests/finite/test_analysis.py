@@ -85,8 +85,26 @@ def test_queues_in_any_order_keep_tiny_probabilities(states, is_sparse, up):
         assert chain.is_reversible
 
 
+@pytest.mark.parametrize("states", [400, 4000])
+def test_modes_beyond_a_valley_too_deep_for_floats_keep_their_mass(states):
+    height = -2000 * (np.linspace(-1.5, 1.5, states) ** 2 - 1) ** 2
+    rises = np.diff(height)
+    matrix, expected = birth_and_death(*np.exp(np.minimum([rises, -rises], 0)) / 2)
+    found = MarkovChain(matrix if states > 1000 else matrix.toarray()).stationary_distribution
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-280)
+
+
+def test_a_sparse_grid_agrees_with_its_dense_form():
+    line = sparse.eye_array(25, k=1) + sparse.eye_array(25, k=-1)
+    grid = sparse.kronsum(line, line, format="csr")
+    grid.data = np.random.default_rng(0).lognormal(0, 3, grid.nnz)
+    matrix = graph_proposal(grid)
+    expected = MarkovChain(matrix.toarray()).stationary_distribution
+    np.testing.assert_allclose(MarkovChain(matrix).stationary_distribution, expected, rtol=1e-12)
+
+
 def test_well_linked_chains_are_iterated_unless_they_mix_slowly(monkeypatch):
-    monkeypatch.setattr(stationary, "MOST_DENSE_STATES", 10)
+    monkeypatch.setattr(stationary, "MOST_LAYER_ENTRIES", 10)
     monkeypatch.setattr(stationary, "MOST_ITERATED_ENTRIES", 10**7)
     matrix = random_matrix(np.random.default_rng(0), 400, 0.02)
     found = MarkovChain(sparse.csr_array(matrix)).stationary_distribution

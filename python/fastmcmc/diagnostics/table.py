@@ -15,6 +15,7 @@ from fastmcmc.diagnostics.estimates import TAILS
 from fastmcmc.parameters.layout import Layout
 
 COLUMNS = ("mean", "sd", "5%", "50%", "95%", "mcse", "ess_bulk", "ess_tail", "rhat")
+MANY_CHAINS = 64  # more than this, and than their draws, suggests swapped axes
 MOST_ROWS = 40
 WORST_ROWS = 3  # of each diagnostic, kept when a table is shortened
 
@@ -185,6 +186,11 @@ def summary(
     for name, values in arrays.items():
         table[:, layout.slices[name]] = np.reshape(_statistics(values), (len(COLUMNS), -1))
     lines = (notes,) if isinstance(notes, str) else tuple(notes)
+    for chains, length in {values.shape[:2] for values in arrays.values()}:
+        if chains > max(length, MANY_CHAINS):
+            lines += (
+                f"Read as {chains} chains of {length} draws; the axes are (chain, draw, ...).",
+            )
     return Summary(tuple(labels), dict(zip(COLUMNS, table, strict=True)), lines)
 
 

@@ -67,7 +67,7 @@ def _apply_quantile(quantile: Callable[..., Any], uniforms: Array) -> Array:
 
 
 def _as_interval(support: Any) -> tuple[float, float]:
-    ends = (None, None) if support is None else support
+    ends: Any = (None, None) if support is None else support
     if np.shape(ends) == (2,):
         low = -math.inf if ends[0] is None else float(ends[0])
         high = math.inf if ends[1] is None else float(ends[1])

@@ -19,12 +19,13 @@ ROUNDING = 1e-9  # how far a CDF may stray from being one
 def invert_cdf(cdf: Batched, levels: Array, low: float, high: float) -> Array:
     """The quantiles at `levels`, for a distribution that lies between `low` and `high`."""
     quantiles = np.empty_like(levels)
+    inside = math.nextafter(low, high)  # many a formula fails at the edge itself, as log(0) does
     if len(levels):
         order = levels.argsort()
         with np.errstate(all="ignore"):  # the search visits extreme points
-            ends = _enclose(cdf, levels[order[0]], levels[order[-1]], low, high)
+            ends = _enclose(cdf, levels[order[0]], levels[order[-1]], inside, high)
             quantiles[order] = _invert_ascending(cdf, levels[order], ends)
-    return quantiles
+    return np.where(quantiles == inside, low, quantiles)
 
 
 def _evaluate(cdf: Batched, points: Array) -> Array:
@@ -83,9 +84,8 @@ def _refine(
     for step in itertools.count(1):
         if not is_open.all():
             kept = np.flatnonzero(is_open)
-            places, level, low, high, at_low, at_high = (
-                array[kept] for array in (places, level, low, high, at_low, at_high)
-            )
+            places, level = places[kept], level[kept]
+            low, high, at_low, at_high = low[kept], high[kept], at_low[kept], at_high[kept]
         if not len(places):
             break
         if step % 3:

@@ -118,7 +118,9 @@ def _as_functions(proposal: Any, log_bound: float) -> Any:
         log_density = proposal.logpmf if hasattr(proposal, "logpmf") else proposal.logpdf
 
         def draw(rng: np.random.Generator, size: int | None) -> Any:
-            return proposal.rvs(random_state=rng, **({} if size is None else {"size": size}))
+            # SciPy's distributions differ in the shape that they give to a single point.
+            points = proposal.rvs(size=size or 2, random_state=rng)
+            return points if size else points[0]
 
         return draw, log_density
     elif hasattr(proposal, "sample") and hasattr(proposal, "logpdf"):

@@ -173,7 +173,7 @@ class MarkovChain:
         """1 minus the second largest eigenvalue modulus. The start is forgotten in ~1/gap steps."""
         if len(self._recurrent) > 1 or not self.is_aperiodic:
             return 0.0
-        has_return_moves = self.is_irreducible and self._moves.reverse_weights().all()
+        has_return_moves = self.is_irreducible and bool(self._moves.reverse_weights().all())
         return max(0.0, 1 - second_modulus(self._moves, has_return_moves and self.is_reversible))
 
     def _as_pmf(self, pmf: ArrayLike) -> Array:

@@ -42,7 +42,7 @@ class MetropolisChain(MarkovChain):
         if len(missed):
             raise ValueError(
                 f"Q cannot reach states {self._labels.describe(missed)} from state "
-                f"{self._labels.describe(log_pmf.argmax(keepdims=True))}, though pmf gives them "
+                f"{self._labels.describe(log_pmf.argmax(0, keepdims=True))}, though pmf gives them "
                 "mass. A move from i to j needs Q[i, j], Q[j, i] and pmf[j] all above 0; add such "
                 "moves, or mix Q with complete_proposal"
             )

@@ -57,7 +57,7 @@ class Labels:
 
     def _find(self, state: Any) -> int | None:
         if self.places is None:
-            is_index = isinstance(state, int | float | np.number) and state % 1 == 0
+            is_index = isinstance(state, int | float | np.number) and float(state).is_integer()
             return int(state) if is_index and 0 <= int(state) < self.size else None
         try:
             return self.places.get(state)

@@ -16,6 +16,11 @@ ROW_TOLERANCE = 1e-3
 TYPED_ROW_TOLERANCE = 0.02  # the most that a row typed to three decimals may be out in all
 
 
+def sum_by(groups: Indices, weights: Array, count: int) -> Array:
+    """The total weight in each of `count` groups."""
+    return np.asarray(np.bincount(groups, weights, count), dtype=float)
+
+
 @dataclass(frozen=True, eq=False)
 class Moves:
     """The positive entries of a square matrix, ordered by row. Repeated entries add up."""
@@ -32,7 +37,7 @@ class Moves:
         return np.concatenate([[0], np.bincount(self.sources, minlength=self.size).cumsum()])
 
     def row_sums(self) -> Array:
-        return np.bincount(self.sources, self.weights, self.size)
+        return sum_by(self.sources, self.weights, self.size)
 
     def normalised(self) -> Self:
         return replace(self, weights=self.weights / self.row_sums()[self.sources])
@@ -49,7 +54,7 @@ class Moves:
 
     def to_dense(self) -> Array:
         places = self.sources * np.int64(self.size) + self.targets
-        return np.bincount(places, self.weights, self.size**2).reshape(self.size, self.size)
+        return sum_by(places, self.weights, self.size**2).reshape(self.size, self.size)
 
     def to_matrix(self) -> Any:
         """A new matrix, sparse if the user's was."""

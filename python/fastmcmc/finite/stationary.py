@@ -6,6 +6,7 @@ in reverse by balancing their inflow with their outflow. The diagonal is never r
 probabilities keep their relative accuracy.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,29 +17,37 @@ from mcmc_core.finite.reduction import remove_states, restore_states
 
 PANEL = 48  # dense states that are removed with one matrix product
 FEW_STATES = 300  # dense reduction is quicker below this
-MOST_DENSE_STATES = 8000  # half a gigabyte
-FILL_ALLOWANCE = 10**7  # entries that sparse reduction may add, beyond tripling them
-MOST_ITERATED_ENTRIES = 10**10
+MANY_STATES = 2000  # above this, iteration may well be quicker
+MOST_LAYER_ENTRIES = 1 << 27  # a gigabyte
+MOST_ITERATED_ENTRIES = 3 * 10**9
 
 
 def stationary_distribution(matrix: Any) -> Array:
     """For a dense matrix, or a CSR array, with one communicating class."""
     if isinstance(matrix, np.ndarray):
-        return _reduce_dense(matrix)
+        return _reduce_in_layers(matrix)
     rates, rounds = _without_diagonal(matrix), []
-    most_entries = 3 * rates.nnz + FILL_ALLOWANCE
+    if rates.shape[0] > MANY_STATES and (weights := _iterate(rates, patient=False)) is not None:
+        return weights
+    # Queues, trees and hubs shrink by a share at each round, with no new entries to pay for it.
     rng = np.random.default_rng(0)
-    while (size := rates.shape[0]) > FEW_STATES and rates.nnz < min(most_entries, size**2 / 20):
+    while (size := rates.shape[0]) > FEW_STATES:
         exits = rates.sum(axis=1)
         removed = _unlinked_states(rates, exits, rng)
-        if removed.sum() < size / 100:
-            break
         kept = rates[~removed]
         inflows = kept[:, removed]
         onward = scipy.sparse.diags_array(1 / exits[removed]) @ rates[removed][:, ~removed]
-        rates = _without_diagonal(kept[:, ~removed] + inflows @ onward)
+        if (
+            removed.sum() < size / 20
+            or np.diff(onward.indptr)[inflows.indices].sum() > 4 * rates.nnz
+        ):
+            break
+        smaller = _without_diagonal(kept[:, ~removed] + inflows @ onward)
+        if smaller.nnz > rates.nnz:
+            break
+        rates = smaller
         rounds.append((removed, inflows, exits[removed]))
-    weights = _iterate(rates) if size > MOST_DENSE_STATES else _reduce_dense(rates.toarray())
+    weights = _reduce_in_layers(rates)
     for removed, inflows, exits in reversed(rounds):
         restored = np.empty(len(removed))
         restored[~removed], restored[removed] = weights, weights @ inflows / exits
@@ -55,33 +64,85 @@ def _unlinked_states(rates: Any, exits: Array, rng: np.random.Generator) -> Any:
     size = len(exits)
     sources, targets = rates.tocoo().coords
     fill = np.bincount(sources, minlength=size) * np.bincount(targets, minlength=size)
+    cost = ((fill + 1) * (1 + rng.random(size))).argsort().argsort()
     # A state that is almost never left stays to the end, or its weight would overflow.
-    cost = np.where(exits > 1e-100, (fill + 1) * (1 + rng.random(size)), np.inf)
-    chosen = (cost < np.inf) & (fill <= 2 * np.median(fill))
-    chosen[np.where(cost[sources] > cost[targets], sources, targets)] = False
+    is_free = (exits > 1e-100) & (fill <= 2 * np.median(fill))
+    chosen = np.zeros(size, dtype=bool)
+    while is_free.any():
+        contested = is_free[sources] & is_free[targets]
+        sources, targets = sources[contested], targets[contested]
+        wins = is_free.copy()
+        wins[np.where(cost[sources] > cost[targets], sources, targets)] = False
+        chosen |= wins
+        is_free[wins] = is_free[targets[wins[sources]]] = is_free[sources[wins[targets]]] = False
     return chosen
 
 
-def _reduce_dense(matrix: Array, may_reorder: bool = True) -> Array:
-    size = len(matrix)
-    rates, exits, weights = np.array(matrix, order="C"), np.empty(size), np.empty(size)
-    for high in range(size, 1, -PANEL):
-        low = max(1, high - PANEL)
-        trap = remove_states(rates, exits, low, high)
-        if trap is not None and may_reorder:  # state 0 is never removed, so it may be a trap
-            order = np.roll(np.arange(size), -trap)
-            return np.roll(_reduce_dense(matrix[np.ix_(order, order)], False), trap)
+def _layers(matrix: Any, root: int | None) -> tuple[Any, list[int]]:
+    """An order of the states, and the edges that cut it into layers. The first is `root` alone.
+
+    No move skips a layer, so only two at a time need be held as a dense matrix.
+    """
+    size = matrix.shape[0]
+    if isinstance(matrix, np.ndarray):
+        return np.roll(np.arange(size), -(root or 0)), sorted({0, 1, size})
+    search = partial(scipy.sparse.csgraph.dijkstra, matrix, directed=False, unweighted=True)
+    depth = search(indices=search(indices=0).argmax() if root is None else root)
+    depth = np.minimum(depth, size)  # infinite where rates have underflowed
+    order, edges = depth.argsort(), [0, 1]
+    for end in np.flatnonzero(np.diff(depth[order], append=size + 1)) + 1:
+        if end - edges[-1] >= PANEL or edges[-1] < end == size:
+            edges.append(int(end))
+    return order, edges
+
+
+def _reduce_in_layers(matrix: Any, root: int | None = None) -> Array:
+    size, is_dense = matrix.shape[0], isinstance(matrix, np.ndarray)
+    order, edges = _layers(matrix, root)
+    if not is_dense and (2 * np.diff(edges) ** 2).sum() > MOST_LAYER_ENTRIES:
+        if (settled := _iterate(matrix, patient=True)) is not None:
+            return settled
+        raise RuntimeError(
+            "no stationary distribution was found: the states are too interlinked to reduce "
+            "exactly, and mix too slowly to iterate. Merge states, or estimate it with simulate()"
+        )
+    ordered = matrix[order][:, order]
+    removals, rerouted = [], None
+    for start, middle, end in reversed(list(zip(edges, edges[1:], edges[2:], strict=False))):
+        both, kept = slice(start, end), middle - start
+        front = np.ascontiguousarray(ordered) if is_dense else ordered[both, both].toarray("C")
+        if rerouted is not None:
+            front[kept:, kept:] = rerouted
+        exits = np.empty(len(front))
+        trap = _remove_last_states(front, exits, kept)
+        if trap is not None and root is None:  # the root is never removed, so it may be a trap
+            return _reduce_in_layers(matrix, order[start + trap])
         if trap is not None:
             raise FloatingPointError(
                 "the chance of passing between two parts of this chain is below 1e-290 both ways, "
                 "so their stationary weights cannot be compared; treat them as separate chains"
             )
-        rates[:low, :low] += rates[:low, low:high] @ rates[low:high, :low]
-    restore_states(np.ascontiguousarray(rates.T), exits, weights)
+        rerouted = front[:kept, :kept]
+        removals.append((both, front[:, kept:].T.copy(), exits))
+    weights, powers = np.ones(size), np.zeros(size, dtype=np.intc)
+    for both, inflows, exits in reversed(removals):
+        restore_states(inflows, exits, weights[both], powers[both])
+    with np.errstate(under="ignore"):
+        weights[order] = np.ldexp(weights, powers - powers[weights > 0].max())
     return weights / weights.sum()
 
 
-def _iterate(rates: Any) -> Array:
+def _remove_last_states(rates: Array, exits: Array, kept: int) -> int | None:
+    """Remove all but the first `kept` states, in place, or return one that cannot be left."""
+    for high in range(len(rates), kept, -PANEL):
+        low = max(kept, high - PANEL)
+        if (trap := remove_states(rates, exits, low, high)) is not None:
+            return trap
+        rates[:low, :low] += rates[:low, low:high] @ rates[low:high, :low]
+    return None
+
+
+def _iterate(rates: Any, *, patient: bool) -> Array | None:
     """For chains so well linked that reduction would fill the matrix; they tend to mix quickly.
 
     Two starts must come to agree: one alone can seem settled while mass still leaks between parts.
@@ -90,14 +151,15 @@ def _iterate(rates: Any) -> Array:
     jumps = (scipy.sparse.diags_array(1 / exits) @ rates).T.tocsr()
     flows = np.random.default_rng(0).exponential(size=(size, 2))
     flows /= flows.sum(axis=0)
+    error = np.inf
     for _ in range(min(MOST_ITERATED_ENTRIES // rates.nnz, 10**5) // 10):
         for _ in range(10):
             flows = 0.2 * flows + 0.8 * (jumps @ flows)  # resting breaks any period
         weights = flows / exits[:, None]
         first, second = (column / column.sum() for column in weights.T.copy())
-        if abs(first - second).sum() < 1e-13:
+        if np.allclose(first, second, rtol=1e-12, atol=1e-290):
             return first
-    raise RuntimeError(
-        f"no stationary distribution was found: {size:,} states are too interlinked to reduce "
-        "exactly, and mix too slowly to iterate. Merge states, or estimate it with simulate()"
-    )
+        error, previous = abs(first - second).sum(), error
+        if not patient and error > previous / 2:
+            break
+    return None

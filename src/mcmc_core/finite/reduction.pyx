@@ -1,6 +1,8 @@
 """The loops of dense state reduction; `fastmcmc.finite.stationary` explains the method."""
 
-from mcmc_core.vector.routines cimport add_scaled, dot
+from libc.math cimport frexp, ilogb, ldexp
+
+from mcmc_core.vector.routines cimport add_scaled
 
 cdef double SMALLEST_EXIT = 1e-290  # leaves room to divide a sum of probabilities by it
 
@@ -29,12 +31,28 @@ def remove_states(double[:, ::1] rates, double[::1] exits, Py_ssize_t low, Py_ss
     return None
 
 
-def restore_states(const double[:, ::1] inflows, const double[::1] exits, double[::1] weights):
-    """Fill in stationary `weights`, from the transposed rates once all states but 0 are removed."""
-    cdef Py_ssize_t state, i
-    weights[0] = 1
-    for state in range(1, weights.shape[0]):
-        weights[state] = dot(&weights[0], &inflows[state, 0], state) / exits[state]
-        if weights[state] > 1:  # the largest stays at 1, so that none overflows
-            for i in range(state + 1):
-                weights[i] /= weights[state]
+def restore_states(
+    const double[:, ::1] inflows, const double[::1] exits, double[::1] weights, int[::1] powers
+):
+    """Extend the stationary `weights * 2**powers` to the last states, which had been removed.
+
+    Each has a row of `inflows`. Plain floats would lose a mode beyond a deep valley.
+    """
+    cdef Py_ssize_t state, i, known = weights.shape[0] - inflows.shape[0]
+    cdef double total, term
+    cdef int power, shift
+    for state in range(known, weights.shape[0]):
+        total, power = 0, 0
+        for i in range(state):
+            term = weights[i] * inflows[state - known, i]
+            if powers[i] == power or term == 0:
+                total += term
+            elif total == 0 or powers[i] + ilogb(term) > power + ilogb(total):
+                total, power = ldexp(total, power - powers[i]) + term, powers[i]
+            else:
+                total += ldexp(term, powers[i] - power)
+        total /= exits[state]
+        if not 1e-9 < total < 1e9:
+            total = frexp(total, &shift)
+            power += shift
+        weights[state], powers[state] = total, power
