@@ -117,3 +117,19 @@ def test_ready_proposals():
 def test_bad_input_is_explained(pmf, options, message):
     with pytest.raises(ValueError, match=message):
         finite.metropolis(pmf, PATH, **options)
+
+
+@pytest.mark.parametrize("density", [1, 0.01])
+def test_a_lone_chain_on_a_large_table_walks_as_it_would_among_others(density):
+    # Alone, it guesses ahead and corrects itself; where walks seldom meet, it gives that up.
+    rng = np.random.default_rng(5)
+    states = int(200 / density**0.5)
+    edges = random_matrix(rng, states, density)
+    chain = finite.MetropolisChain(rng.random(states) + 1, finite.graph_proposal(edges + edges.T))
+    whole = chain.run(20_000, chains=2, start=0, seed=6).states[0]
+    alone = chain.run(20_000, burn_in=4000, thin=4, start=0, seed=6)
+    np.testing.assert_array_equal(alone.states[0], whole[4003::4])
+    whole_alone = chain.run(20_000, start=0, seed=6)
+    np.testing.assert_array_equal(whole_alone.states[0], whole)
+    assert whole_alone.acceptance_rate >= np.mean(np.diff(whole, prepend=0) != 0) - 1e-12
+    assert whole_alone.acceptance_rate == pytest.approx(chain.acceptance_rate, abs=0.03)

@@ -3,7 +3,8 @@
 
 Each row has an alias table, built as in Vose (1991), "A linear algorithm for generating random
 numbers with a given distribution". A step waits for the one before, so chains take turns: the
-processor then overlaps their arithmetic and their cache misses.
+processor then overlaps their arithmetic and their cache misses. However a chain is run, its step
+uses one number of its own stream in the same way, so its path is the same.
 """
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
@@ -16,8 +17,11 @@ cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void* address) noexcept
 
 cdef enum:
-    LANES = 32  # chains that take turns
+    STATE_BITS = 0x7fffffff
+    LANES = 32  # walks that take turns
     CACHED_LANES = 8  # enough where there are no cache misses to overlap
+    FEWEST_CACHED_LANES = 4  # fewer chains are quicker one after another
+    ROUNDS = 120  # steps of each lane in a batch
     CACHED_CELLS = 1 << 15  # larger tables do not stay near the processor
 
 ctypedef struct Cell:
@@ -29,10 +33,14 @@ ctypedef struct Table:
     const int64_t* starts  # of the rows
     uint64_t width  # of every row, or 0 where they differ
 
-ctypedef struct Lanes:
+ctypedef struct Streams:
     # The words of the lanes' streams lie apart, so that they advance as vectors.
     uint64_t[LANES] a, b, c, counter
-    uint64_t[LANES] bits, column, fraction
+
+ctypedef struct Path:
+    int64_t* out  # where the next record goes
+    Py_ssize_t thin, due  # steps between records, and until the next
+    uint64_t counted
 
 
 cdef void build_row(
@@ -79,77 +87,155 @@ cdef inline const Cell* choose(
     return table.cells + column_of(bits, width) + start
 
 
-cdef inline uint32_t move(const Cell* cell, uint64_t fraction, uint64_t* counted) noexcept nogil:
+cdef inline uint32_t outcome_of(const Cell* cell, uint64_t fraction) noexcept nogil:
     # A branch here would be mispredicted half of the time.
     cdef uint32_t is_own = -<uint32_t>(fraction < cell.threshold)
-    cdef uint32_t outcome = cell.alias ^ ((cell.own ^ cell.alias) & is_own)
-    counted[0] += outcome >> 31
-    return outcome & 0x7fffffffU
+    return cell.alias ^ ((cell.own ^ cell.alias) & is_own)
 
 
-cdef uint64_t walk_alone(
-    Table table, Stream* saved, int64_t* last, int64_t* out, Py_ssize_t records, Py_ssize_t thin
+cdef inline uint32_t step(Table table, uint32_t last, uint64_t bits) noexcept nogil:
+    cdef uint64_t fraction
+    cdef const Cell* cell = choose(table, last & STATE_BITS, bits, &fraction)
+    return outcome_of(cell, fraction)
+
+
+cdef inline void record(
+    Path* path, const uint32_t* outcomes, Py_ssize_t stride, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t i, due = path.due, thin = path.thin
+    cdef int64_t* out = path.out
+    cdef uint32_t counted = 0
+    for i in range(count):
+        counted += outcomes[i * stride] >> 31
+    if thin == 1:
+        for i in range(count):
+            out[i] = outcomes[i * stride] & STATE_BITS
+        out += count
+    else:
+        while due <= count:
+            out[0] = outcomes[(due - 1) * stride] & STATE_BITS
+            out, due = out + 1, due + thin
+        due -= count
+    path.out, path.due, path.counted = out, due, path.counted + counted
+
+
+cdef void step_in_turns(
+    Table table, const uint64_t* bits, uint32_t* outcomes, Py_ssize_t lanes, Py_ssize_t rounds
+) noexcept nogil:
+    # Both arrays are [round][LANES]. The first row of `outcomes` is where the lanes start.
+    cdef const Cell* cells[LANES]
+    cdef uint64_t[LANES] fractions
+    cdef Py_ssize_t i, _
+    for _ in range(rounds):
+        for i in range(lanes):
+            cells[i] = choose(table, outcomes[i] & STATE_BITS, bits[i], &fractions[i])
+            prefetch(cells[i])
+        bits, outcomes = bits + LANES, outcomes + LANES
+        for i in range(lanes):
+            outcomes[i] = outcome_of(cells[i], fractions[i])
+            if not table.width:
+                prefetch(table.starts + (outcomes[i] & STATE_BITS))
+
+
+cdef void step_in_registers(
+    Table table, uint64_t* bits, uint32_t* outcomes, Py_ssize_t rounds
+) noexcept nogil:
+    # The same for a cached table of one width, with arrays of [round][CACHED_LANES].
+    cdef const Cell* columns[ROUNDS * CACHED_LANES]
+    cdef uint32_t[CACHED_LANES] last
+    cdef uint32_t width = table.width
+    cdef Py_ssize_t i, j, turn
+    for i in range(rounds * CACHED_LANES):
+        columns[i], bits[i] = table.cells + column_of(bits[i], width), bits[i] * width
+    for i in range(CACHED_LANES):
+        last[i] = outcomes[i]
+    for turn in range(rounds):
+        for i in range(CACHED_LANES):
+            j = turn * CACHED_LANES + i
+            last[i] = outcome_of(columns[j] + (last[i] & STATE_BITS) * width, bits[j])
+            outcomes[j + CACHED_LANES] = last[i]
+
+
+cdef void walk_together(
+    Table table, bint is_cached, Stream* saved, int64_t* states, Path* paths, Py_ssize_t lanes,
+    Py_ssize_t steps,
+) noexcept nogil:
+    cdef Streams streams
+    cdef Stream stream
+    cdef uint64_t[ROUNDS * LANES] bits
+    cdef uint32_t[(ROUNDS + 1) * LANES] outcomes
+    cdef Py_ssize_t i, turn, rounds, stride = CACHED_LANES if is_cached else LANES
+    for i in range(stride):  # spare lanes repeat the others
+        stream, outcomes[i] = saved[i % lanes], states[i % lanes]
+        streams.a[i], streams.b[i], streams.c[i] = stream.a, stream.b, stream.c
+        streams.counter[i] = stream.counter
+    while steps:
+        rounds = min(steps, <Py_ssize_t>ROUNDS)
+        for turn in range(rounds):
+            for i in range((lanes + 7) // 8 * 8):  # whole vectors
+                stream = Stream(streams.a[i], streams.b[i], streams.c[i], streams.counter[i])
+                bits[turn * stride + i] = next_bits(&stream)
+                streams.a[i], streams.b[i], streams.c[i] = stream.a, stream.b, stream.c
+                streams.counter[i] = stream.counter
+        if is_cached:
+            step_in_registers(table, bits, outcomes, rounds)
+        else:
+            step_in_turns(table, bits, outcomes, lanes, rounds)
+        for i in range(lanes):
+            record(paths + i, &outcomes[stride + i], stride, rounds)
+            outcomes[i] = outcomes[rounds * stride + i]
+        steps -= rounds
+    for i in range(lanes):
+        saved[i] = Stream(streams.a[i], streams.b[i], streams.c[i], streams.counter[i])
+        states[i] = outcomes[i] & STATE_BITS
+
+
+cdef Py_ssize_t walk_ahead(
+    Table table, Stream* stream, int64_t* state, Path* path, Py_ssize_t steps
+) noexcept nogil:
+    # One chain in many lanes: each takes a stretch of its random numbers, from a guessed state.
+    # Walks that share their numbers stay together once they meet, so a stretch is corrected only
+    # until the true walk meets it. Returns the steps that are left when that stops paying.
+    cdef uint64_t[ROUNDS * LANES] bits
+    cdef uint32_t[(ROUNDS + 1) * LANES] outcomes
+    cdef uint32_t last = state[0]
+    cdef Py_ssize_t i, turn, corrected = 0
+    while steps >= ROUNDS * LANES and corrected < ROUNDS * LANES * 3 // 4:
+        for i in range(LANES):
+            outcomes[i] = last
+            for turn in range(ROUNDS):
+                bits[turn * LANES + i] = next_bits(stream)
+        step_in_turns(table, bits, outcomes, LANES, ROUNDS)
+        corrected = 0
+        for i in range(LANES):
+            for turn in range(ROUNDS):
+                last = step(table, last, bits[turn * LANES + i])
+                if last == outcomes[(turn + 1) * LANES + i]:
+                    break
+                outcomes[(turn + 1) * LANES + i] = last
+                corrected += 1
+            record(path, &outcomes[LANES + i], LANES, ROUNDS)
+            last = outcomes[ROUNDS * LANES + i]
+        steps -= ROUNDS * LANES
+    state[0] = last & STATE_BITS
+    return steps
+
+
+cdef void walk_alone(
+    Table table, Stream* saved, int64_t* state, Path* path, Py_ssize_t steps
 ) noexcept nogil:
     cdef Stream stream = saved[0]  # a copy stays in registers
-    cdef uint64_t state = last[0], counted = 0, fraction
-    cdef const Cell* cell
-    cdef Py_ssize_t record, _
-    for record in range(records):
-        for _ in range(thin):
-            cell = choose(table, state, next_bits(&stream), &fraction)
-            state = move(cell, fraction, &counted)
-        out[record] = state
-    saved[0], last[0] = stream, state
-    return counted
-
-
-cdef inline void draw_bits(Lanes* lanes, Py_ssize_t count, uint32_t width) noexcept nogil:
-    cdef Stream stream
-    cdef Py_ssize_t i
-    for i in range(count):
-        stream = Stream(lanes.a[i], lanes.b[i], lanes.c[i], lanes.counter[i])
-        lanes.bits[i] = next_bits(&stream)
-        lanes.column[i], lanes.fraction[i] = column_of(lanes.bits[i], width), lanes.bits[i] * width
-        lanes.a[i], lanes.b[i], lanes.c[i] = stream.a, stream.b, stream.c
-        lanes.counter[i] = stream.counter
-
-
-cdef uint64_t walk_together(
-    Table table, bint is_cached, Stream* streams, int64_t* last, Py_ssize_t count,
-    int64_t* out, Py_ssize_t stride, Py_ssize_t records, Py_ssize_t thin,
-) noexcept nogil:
-    cdef Lanes lanes
-    cdef const Cell* cell
-    cdef const Cell* cells[LANES]
-    cdef uint64_t[LANES] states  # `last` may share a cache line with another thread's
-    cdef uint64_t state, counted = 0
-    cdef Py_ssize_t record, i, _
-    cdef Stream stream
-    for i in range(LANES):
-        stream, states[i] = streams[i % count], last[i % count]
-        lanes.a[i], lanes.b[i], lanes.c[i] = stream.a, stream.b, stream.c
-        lanes.counter[i] = stream.counter
-    for record in range(records):
-        for _ in range(thin):
-            draw_bits(&lanes, (count + 7) // 8 * 8, table.width)  # whole vectors
-            if is_cached and table.width:
-                for i in range(count):
-                    cell = table.cells + lanes.column[i] + states[i] * table.width
-                    state = move(cell, lanes.fraction[i], &counted)
-                    states[i] = out[i * stride + record] = state
-                continue
-            for i in range(count):
-                cells[i] = choose(table, states[i], lanes.bits[i], &lanes.fraction[i])
-                prefetch(cells[i])
-            for i in range(count):
-                state = move(cells[i], lanes.fraction[i], &counted)
-                states[i] = out[i * stride + record] = state
-                if not table.width:
-                    prefetch(table.starts + state)
-    for i in range(count):
-        streams[i] = Stream(lanes.a[i], lanes.b[i], lanes.c[i], lanes.counter[i])
-        last[i] = states[i]
-    return counted
+    cdef uint32_t[ROUNDS] outcomes
+    cdef uint32_t last = state[0]
+    cdef Py_ssize_t turn, rounds
+    while steps:
+        rounds = min(steps, <Py_ssize_t>ROUNDS)
+        for turn in range(rounds):
+            last = step(table, last, next_bits(&stream))
+            outcomes[turn] = last
+        record(path, outcomes, 1, rounds)
+        steps -= rounds
+    saved[0], state[0] = stream, last & STATE_BITS
 
 
 cdef class AliasTables:
@@ -188,22 +274,28 @@ cdef class AliasTables:
 
         Those rows must be contiguous. Returns the number of counted outcomes.
         """
-        cdef Py_ssize_t first = 0, count, records = out.shape[1]
-        cdef uint64_t counted = 0
-        cdef bint is_cached = self.cells.shape[0] <= CACHED_CELLS
-        cdef Py_ssize_t lanes = CACHED_LANES if is_cached else LANES
+        cdef Py_ssize_t i, first = 0, lanes, left, steps = out.shape[1] * thin, counted = 0
+        cdef bint is_cached = self.table.width and self.cells.shape[0] <= CACHED_CELLS
+        cdef Py_ssize_t most_lanes = CACHED_LANES if is_cached else LANES
+        cdef Path[LANES] paths
         cdef Stream* stream
         with nogil:
             while first < states.shape[0]:
-                count, stream = min(states.shape[0] - first, lanes), <Stream*>&streams[first, 0]
-                if count == 1:
-                    counted += walk_alone(
-                        self.table, stream, &states[first], &out[first, 0], records, thin
+                lanes = min(states.shape[0] - first, most_lanes)
+                if is_cached and lanes < FEWEST_CACHED_LANES:
+                    lanes = 1
+                stream, left = <Stream*>&streams[first, 0], steps
+                for i in range(lanes):
+                    paths[i] = Path(&out[first + i, 0], thin, thin, 0)
+                if lanes > 1:
+                    walk_together(
+                        self.table, is_cached, stream, &states[first], paths, lanes, steps
                     )
                 else:
-                    counted += walk_together(
-                        self.table, is_cached, stream, &states[first], count,
-                        &out[first, 0], out.strides[0] // 8, records, thin,
-                    )
-                first += count
+                    if not is_cached:
+                        left = walk_ahead(self.table, stream, &states[first], paths, steps)
+                    walk_alone(self.table, stream, &states[first], paths, left)
+                for i in range(lanes):
+                    counted += paths[i].counted
+                first += lanes
         return counted
