@@ -1,5 +1,5 @@
 """Fast, checked Bayesian computation for plain NumPy log-probability functions."""
 
-from fastmcmc import diagnostics, direct, finite, gp
+from fastmcmc import diagnostics, direct, empirical_bayes, finite, gp
 
-__all__ = ["diagnostics", "direct", "finite", "gp"]
+__all__ = ["diagnostics", "direct", "empirical_bayes", "finite", "gp"]

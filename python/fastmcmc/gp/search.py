@@ -60,13 +60,15 @@ def maximize(
         groups = np.clip(candidates(space, restarts, seed), low, high)
         evaluations += restarts * groups.shape[1]
         starts += [(max(group, key=lambda x: likelihood.at(x, False)), None) for group in groups]
+    # Curvature grows with the data. Guessing too little sends a climb far along untried directions.
+    guess = max(1.0, posterior.count / 10) * np.eye(len(low))
     climbs = []
-    for position, known_curvature in starts:
+    for position, curvature in starts:
         ascent = Ascent(
             likelihood,
             low,
             high,
-            curvature=known_curvature,
+            curvature=guess if curvature is None else curvature,
             tolerance=tolerance,
             max_evaluations=max_evaluations,
         )
@@ -109,4 +111,9 @@ def candidates(space: Space, restarts: int, seed: Seed) -> Array:
     shares[..., is_length] = bands[..., None] + 0.4 * (shares[..., is_length] - 0.5)
     below, above = np.log([coordinate.role.restarts for coordinate in space.coordinates]).T
     typical = np.array([coordinate.typical for coordinate in space.coordinates])
-    return typical + below + shares * (above - below)
+    starts = typical + below + shares * (above - below)
+    if len(space.covariance.leaves()) > 1:
+        # The user's start says which part is to explain what, so some candidates keep near it.
+        nudges = random.uniform(-0.15, 0.15, starts[0, ::2].shape)
+        starts[0, ::2] = space.start + nudges * (above - below)
+    return starts

@@ -30,7 +30,7 @@ cdef class Ascent:
     cdef double* pushed
     cdef double* sides
     cdef double* system
-    cdef double unchecked_work
+    cdef double radius, unchecked_work
 
     # Forget the curvature: it becomes `scale` times the identity.
     cdef void reset(self, double scale) noexcept nogil

@@ -106,7 +106,7 @@ cdef class Ascent:
                 room = (self.high[i] if move > 0 else self.low[i]) - position[i] - self.step[i]
                 if room / move < length:
                     length, blocked = room / move, i
-                room = (self.longest_step if move > 0 else -self.longest_step) - self.step[i]
+                room = (self.radius if move > 0 else -self.radius) - self.step[i]
                 if room / move < length:
                     length, blocked = room / move, -1
             for i in range(n):
@@ -142,6 +142,8 @@ cdef class Ascent:
         cdef double promise, length, trial
         cdef bint fresh = False, moved
         self.evaluations, self.converged = 0, False
+        # A long step on little knowledge can gain and yet land on a plateau, with no way back.
+        self.radius = self.longest_step / 4
         memset(self.step, 0, n * sizeof(double))
         trial = self.try_step(position, 0)
         moved = trial > -INFINITY
@@ -170,6 +172,10 @@ cdef class Ascent:
                     length *= max(0.1, 0.5 / (1 + (self.value - trial) / (length * promise)))
             if moved:
                 self.learn(position)
+                if length == 1:
+                    self.radius = min(1.5 * self.radius, self.longest_step)
+                else:
+                    self.radius = max(0.5 * self.radius, self.longest_step / 4)
                 fresh = False
             elif fresh or 0 <= promise < ROUNDING_GAIN:
                 self.converged = True  # no step along the slope itself gains anything

@@ -6,9 +6,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, M_PI, isfinite, log, sqrt
 from libc.string cimport memcpy, memset
 
-from mcmc_core.gp.cholesky cimport (
-    LARGEST_TILED, PADDING, Buffer, factorize, padded, row_stride, solve,
-)
+from mcmc_core.gp.cholesky cimport PADDING, Buffer, factorize, padded, row_stride, solve
 from mcmc_core.gp.covariance cimport Covariance
 from mcmc_core.vector.routines cimport dot, log_array
 
@@ -226,8 +224,8 @@ cdef class Posterior:
 
     cpdef void reserve(self):
         if self.workspace is None:
-            # One tile's width stays in the cache; BLAS, for a large factor, needs many more.
-            self.batch = 24 if self.size <= LARGEST_TILED else 264
+            # A factor that is far from the processor is best read once for many points.
+            self.batch = 24 if self.size <= 768 else 264
             self.workspace = Buffer(self.size * self.batch)
 
     cdef void predict(
