@@ -44,7 +44,7 @@ def test_a_point_gets_the_same_prediction_in_any_batch():
     fit = gp.GaussianProcess(COMPOSITE).condition(*observations(20, 3))
     new = observations(2500, 3, seed=1)[0]
     together = np.array(fit.predict(new, return_std=True))
-    for i in (0, 23, 1056, 2499):
+    for i in (0, 23, 264, 2499):
         assert (np.ravel(fit.predict(new[i], return_std=True)) == together[:, i]).all()
 
 

@@ -182,6 +182,12 @@ class GaussianProcess:
             previous = Search(space.start) if start is None else start.search
             search = maximize(space, posterior, mean, previous, seed=seed, **options)
         fit = Fit(self, space, search, posterior, mean)
+        if fit.jitter > 1e-3 * data.variance > 0:
+            logger.warning(
+                "the fit could only explain y with jitter of %.2g, which acts as noise; if the "
+                "data are noisy, let noise_variance be learnt",
+                fit.jitter,
+            )
         if not fit.converged:
             warnings.warn(
                 f"the fit was still improving after {max_evaluations} evaluations; "

@@ -38,5 +38,5 @@ cdef class Ascent:
     cdef int climb(self, double* position) except -1 nogil
 
     cdef double try_step(self, const double* position, double length) except? -1 nogil
-    cdef double plan(self, const double* position) noexcept nogil
+    cdef double plan(self, const double* position) except? -2 nogil
     cdef void learn(self, const double* position) noexcept nogil

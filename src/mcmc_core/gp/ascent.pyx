@@ -74,7 +74,7 @@ cdef class Ascent:
             return x
         return -INFINITY
 
-    cdef double plan(self, const double* position) noexcept nogil:
+    cdef double plan(self, const double* position) except? -2 nogil:
         # Follow the quadratic model towards its top, holding each coordinate that meets a bound.
         # Returns the gain that the slope promises, which is negative if the model has broken down.
         cdef Py_ssize_t i, j, blocked, n = self.dimension, size = padded(n)

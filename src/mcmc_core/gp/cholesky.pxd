@@ -24,9 +24,11 @@ cdef class Buffer:
 
 
 # K to U. False, with the matrix spoilt, unless every squared pivot exceeds `least`.
-cdef bint factorize(double* matrix, Py_ssize_t size, Py_ssize_t stride, double least) noexcept nogil
+cdef bint factorize(
+    double* matrix, Py_ssize_t size, Py_ssize_t stride, double least
+) except -1 nogil
 # U to the inverse of K.
-cdef void invert(double* matrix, Py_ssize_t size, Py_ssize_t stride) noexcept nogil
+cdef int invert(double* matrix, Py_ssize_t size, Py_ssize_t stride) except -1 nogil
 # Solve U'X = B, or with `backward` UX = B, in place. B is C-ordered, of shape (size, columns).
 cdef void solve(
     const double* factor, Py_ssize_t size, Py_ssize_t stride, double* sides, Py_ssize_t columns,

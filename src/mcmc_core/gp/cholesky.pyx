@@ -1,13 +1,15 @@
 # Compiled once per instruction set.
 """Cholesky factorisation, inverse and solves. See cholesky.pxd.
 
-LAPACK does the large matrices. One that fits in the cache goes through register tiles instead,
-where packing and waking BLAS threads would cost more than the arithmetic.
+A matrix that fits in the cache goes through register tiles, because packing it and waking BLAS
+threads would cost more than they gain. A larger one goes to LAPACK, a panel at a time, so that
+Ctrl-C is seen in between.
 """
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport sqrt
 from libc.string cimport memset
-from scipy.linalg.cython_blas cimport dtrmm, dtrsm
+from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrmm, dtrsm
 from scipy.linalg.cython_lapack cimport dlauum, dpotrf, dtrtri
 
 import numpy as np
@@ -24,6 +26,9 @@ cdef extern from "mcmc_core/gp/tiles.h" nogil:
         double* c, Py_ssize_t c_row, const double* t, Py_ssize_t t_step, Py_ssize_t t_row,
         Py_ssize_t columns,
     ) noexcept
+
+cdef int PANEL = 384
+cdef double ONE = 1, MINUS_ONE = -1
 
 
 cdef class Buffer:
@@ -56,17 +61,37 @@ cdef inline bint factorize_tile(double* corner, Py_ssize_t stride, double least)
     return True
 
 
+cdef int check_signals() except -1 with gil:
+    return PyErr_CheckSignals()
+
+
+cdef bint factorize_panels(double* matrix, int size, int stride, double least) except -1 nogil:
+    cdef int width, rest, failed
+    cdef Py_ssize_t i, j
+    cdef double* corner
+    for i from 0 <= i < size by PANEL:
+        corner, width = matrix + i * stride + i, min(PANEL, size - i)
+        rest = size - i - width
+        dpotrf("L", &width, corner, &stride, &failed)
+        for j in range(width):
+            if failed or not corner[j * stride + j] ** 2 > least:
+                return False
+        dtrsm("R", "L", "T", "N", &rest, &width, &ONE, corner, &stride, corner + width, &stride)
+        dsyrk(
+            "L", "N", &rest, &width, &MINUS_ONE, corner + width, &stride, &ONE,
+            matrix + (i + width) * (stride + 1), &stride,
+        )
+        check_signals()
+    return True
+
+
 cdef bint factorize(
     double* matrix, Py_ssize_t size, Py_ssize_t stride, double least
-) noexcept nogil:
-    cdef int order = size, leading = stride, failed
+) except -1 nogil:
     cdef Py_ssize_t i
     cdef double* corner
     if size > LARGEST_TILED:
-        dpotrf("L", &order, matrix, &leading, &failed)
-        for i in range(size):
-            failed |= not matrix[i * stride + i] ** 2 > least
-        return not failed
+        return factorize_panels(matrix, size, stride, least)
     for i from 0 <= i < size by TILE_ROWS:
         corner = matrix + i * stride + i
         multiply_tiles(corner, stride, matrix + i, stride, 1, matrix + i, stride, i, size - i, True)
@@ -107,27 +132,42 @@ cdef void invert_tiled(double* matrix, Py_ssize_t size, Py_ssize_t stride) noexc
             )
 
 
-cdef void invert_triangle(double* matrix, int size, int stride) noexcept nogil:
-    # By halves, nearly all the work is in `dtrmm`, which runs much faster than `dtrtri`.
-    cdef int first = padded(size // 2), second = size - first, failed
-    cdef double one = 1, minus_one = -1
-    cdef double* corner = matrix + <Py_ssize_t>first * stride + first
-    if size <= 32:
-        dtrtri("L", "N", &size, matrix, &stride, &failed)
-        return
-    invert_triangle(matrix, first, stride)
-    invert_triangle(corner, second, stride)
-    dtrmm("R", "L", "N", "N", &second, &first, &one, matrix, &stride, matrix + first, &stride)
-    dtrmm("L", "L", "N", "N", &second, &first, &minus_one, corner, &stride, matrix + first, &stride)
+cdef int invert_panels(double* matrix, int size, int stride) except -1 nogil:
+    cdef int width, rest, done, failed
+    cdef Py_ssize_t i
+    cdef double* corner
+    cdef double* below
+    # The triangle's inverse. Nearly all the work is in `dtrmm`, which is much faster than `dtrtri`.
+    for i from (size - 1) // PANEL * PANEL >= i >= 0 by PANEL:
+        corner, width = matrix + i * stride + i, min(PANEL, size - i)
+        below, rest = corner + width, size - i - width
+        dtrtri("L", "N", &width, corner, &stride, &failed)
+        dtrmm("R", "L", "N", "N", &rest, &width, &MINUS_ONE, corner, &stride, below, &stride)
+        dtrmm(
+            "L", "L", "N", "N", &rest, &width, &ONE, matrix + (i + width) * (stride + 1), &stride,
+            below, &stride,
+        )
+        check_signals()
+    # Its product with its own transpose.
+    for i from 0 <= i < size by PANEL:
+        corner, width, done = matrix + i * stride + i, min(PANEL, size - i), i
+        below, rest = corner + width, size - i - width
+        dtrmm("L", "L", "T", "N", &width, &done, &ONE, corner, &stride, matrix + i, &stride)
+        dlauum("L", &width, corner, &stride, &failed)
+        dgemm(
+            "T", "N", &width, &done, &rest, &ONE, below, &stride, matrix + i + width, &stride, &ONE,
+            matrix + i, &stride,
+        )
+        dsyrk("L", "T", &width, &rest, &ONE, below, &stride, &ONE, corner, &stride)
+        check_signals()
+    return 0
 
 
-cdef void invert(double* matrix, Py_ssize_t size, Py_ssize_t stride) noexcept nogil:
-    cdef int order = size, leading = stride, failed
-    if size <= LARGEST_TILED:
-        invert_tiled(matrix, size, stride)
-    else:
-        invert_triangle(matrix, order, leading)
-        dlauum("L", &order, matrix, &leading, &failed)
+cdef int invert(double* matrix, Py_ssize_t size, Py_ssize_t stride) except -1 nogil:
+    if size > LARGEST_TILED:
+        return invert_panels(matrix, size, stride)
+    invert_tiled(matrix, size, stride)
+    return 0
 
 
 cdef void solve(
@@ -135,12 +175,11 @@ cdef void solve(
     bint backward,
 ) noexcept nogil:
     cdef int order = size, leading = stride, count = columns
-    cdef double one = 1
     cdef Py_ssize_t i, step = stride, row = 1, side_row = columns
     cdef char transpose = b"N" if backward else b"T"
     if size > LARGEST_TILED and columns > 24:
         dtrsm(
-            "R", "L", &transpose, "N", &count, &order, &one, <double*>factor, &leading, sides,
+            "R", "L", &transpose, "N", &count, &order, &ONE, <double*>factor, &leading, sides,
             &count,
         )
         return

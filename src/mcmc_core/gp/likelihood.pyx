@@ -88,7 +88,7 @@ cdef class Likelihood(Target):
             value = self.log_density(start, slopes)
         return (value, array) if gradient else value
 
-    cdef double log_density(self, const double* position, double* gradient) noexcept nogil:
+    cdef double log_density(self, const double* position, double* gradient) except? -1 nogil:
         cdef Py_ssize_t i, count = self.posterior.count
         cdef double* values = self.values.data
         for i in range(self.sources.shape[0]):
@@ -106,6 +106,7 @@ cdef class Likelihood(Target):
         if gradient != NULL:
             memset(gradient, 0, self.dimension * sizeof(double))
             self.posterior.find_weights()
+            invert(self.posterior.factor, self.posterior.size, self.posterior.stride)
             self.contract(self.posterior, gradient)
             if self.mode == COORDINATE:
                 for i in range(count):
@@ -116,12 +117,12 @@ cdef class Likelihood(Target):
 
     cdef void contract(self, Posterior posterior, double* gradient) noexcept nogil:
         # The gradient is half the sum of (ww' - K⁻¹) * dK, taken a row of one triangle at a time.
+        # K⁻¹ is where the factor was.
         cdef Py_ssize_t i, j, start, size = posterior.size, stride = posterior.stride
         cdef Py_ssize_t slots = posterior.covariance.slots
         cdef const double* weights = posterior.weights
         cdef double* row
         cdef double part, trace = 0, through_jitter = 0
-        invert(posterior.factor, size, stride)
         for i in range(posterior.count):
             trace += weights[i] ** 2 - posterior.factor[i * stride + i]
         if posterior.jitter > 0:  # it follows the prior variance, and cancels the noise variance

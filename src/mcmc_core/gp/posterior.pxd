@@ -32,7 +32,7 @@ cdef class Posterior:
     cdef double* repeated     # (dimension, PADDING): one point, as a row's `others`
 
     # Factorise. False if no jitter helps, which takes values that overflow.
-    cdef bint decompose(self, const double* values) noexcept nogil
+    cdef bint decompose(self, const double* values) except -1 nogil
     # Then set the mean (with `learn_mean`, the likeliest one) and the log likelihood,
     cdef void whiten(self, double mean, bint learn_mean) noexcept nogil
     # and then the weights. The posterior is now ready to predict.

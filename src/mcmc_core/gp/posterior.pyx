@@ -18,7 +18,7 @@ cnp.import_array()
 cdef double LEAST_PIVOT = 1e-14, FIRST_JITTER = 1e-10, LAST_JITTER = 1e-2
 
 cdef enum:
-    CHUNK = 1056  # points between checks for Ctrl-C; a multiple of either batch
+    CHUNK = 264  # points between checks for Ctrl-C
 
 
 cdef bint copy_finite(object source, double* out, Py_ssize_t rows, Py_ssize_t columns) noexcept:
@@ -97,7 +97,7 @@ cdef class Posterior:
                 self.factor[i * self.stride + j] = 0
             self.factor[j * self.stride + j] = diagonal
 
-    cdef bint decompose(self, const double* values) noexcept nogil:
+    cdef bint decompose(self, const double* values) except -1 nogil:
         cdef Py_ssize_t i, start, size = self.size, stride = self.stride
         cdef double scale, least_noise = INFINITY
         self.covariance.set_values(values)
@@ -225,7 +225,7 @@ cdef class Posterior:
     cpdef void reserve(self):
         if self.workspace is None:
             # A factor that is far from the processor is best read once for many points.
-            self.batch = 24 if self.size <= 768 else 264
+            self.batch = 24 if self.size <= 768 else CHUNK
             self.workspace = Buffer(self.size * self.batch)
 
     cdef void predict(
