@@ -1,0 +1,1 @@
+"""Kernels: the state machines that the driver runs."""

@@ -1,0 +1,1 @@
+"""Proposals for the Metropolis-Hastings kernel."""

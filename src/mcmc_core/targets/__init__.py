@@ -1,0 +1,1 @@
+"""Targets that call a function, and targets that wrap another."""
