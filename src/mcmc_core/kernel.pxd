@@ -10,6 +10,7 @@ cdef class Kernel:
     cdef readonly Py_ssize_t dimension, width  # of the rows of target.pxd
     cdef readonly Py_ssize_t members           # rows in `current`: one, but for an ensemble
     cdef readonly Py_ssize_t capacity          # the most points that one call may ask for
+    cdef readonly bint native                  # never enters Python, so it can run on any thread
     cdef readonly tuple statistic_names
     cdef readonly dict state                   # named arrays: all that outlives a step
     cdef readonly dict children                # the kernels that this one is made of, by name

@@ -12,7 +12,7 @@ cdef class Kernel:
     def __init__(self, dimension, width, stream, *, statistics=(), hints=0, members=1, capacity=1):
         """`stream` is a row of `spawn_streams`; the kernel goes on from a copy of it."""
         self.dimension, self.width, self.members = dimension, width, members
-        self.capacity = capacity
+        self.capacity, self.native = capacity, True
         self.statistic_names = tuple(statistics)
         self.statistic_count, self.hint_count = len(statistics), hints
         self.state, self.children, self.buffers = {}, {}, []

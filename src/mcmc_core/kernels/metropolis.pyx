@@ -29,7 +29,7 @@ cdef class Metropolis(Kernel):
         if proposal.scratch > self.scratch:
             self.scratch = 2 * proposal.scratch
             self.move.scratch = self.allocate(self.scratch)
-        self.proposal = proposal
+        self.proposal, self.native = proposal, proposal.native
         self.restart()
 
     cdef void restart(self) noexcept nogil:

@@ -11,7 +11,7 @@ from mcmc_core.proposals.shape cimport Shape, add_mapped, shape_of, squared_dist
 from mcmc_core.random cimport fill_normal, index_below, uniform
 
 cdef double WHOLE_DIFFERENCES = 0.1  # share of unscaled steps, which carry a chain between modes
-cdef double JITTER = 0.02  # of the archive's smallest spreads; without it, moves lie on a lattice
+cdef double JITTER = 1e-3  # of the archive's spread; without it, moves lie on a lattice
 
 
 cdef class RandomWalk(Proposal):

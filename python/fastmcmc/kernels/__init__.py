@@ -1,0 +1,6 @@
+"""Kernels: the ways in which `sample` can move its chains."""
+
+from fastmcmc.kernels.contract import Kernel
+from fastmcmc.kernels.metropolis import Metropolis
+
+__all__ = ["Kernel", "Metropolis"]

@@ -1,0 +1,11 @@
+"""Saying where a user's function failed."""
+
+from fastmcmc.arguments import Array
+from fastmcmc.parameters.layout import Layout
+
+
+def attach_point(error: BaseException, layout: Layout, point: Array) -> None:
+    """Show `point` in the traceback of the user's own exception, and keep it as `error.point`."""
+    if "point" not in vars(error):
+        vars(error)["point"] = layout.unpack(point.copy())
+        error.add_note(f"fastmcmc: raised by the function at {layout.describe(point)}")
