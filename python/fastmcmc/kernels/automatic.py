@@ -47,6 +47,10 @@ class Automatic(Kernel):
     def maps_recognised_bounds(self) -> bool:
         return True
 
+    @property
+    def starts_as_given(self) -> bool:
+        return False
+
     def tuner(
         self, setting: Setting, streams: np.ndarray, memory: dict[str, Any] | None = None
     ) -> Tuner:

@@ -84,6 +84,10 @@ class Tuner(ABC):
         """Reasons not to trust the draws, however well they have mixed."""
         return []
 
+    def notes(self) -> list[str]:
+        """Lines for the summary, such as what was chosen."""
+        return []
+
 
 @dataclass(frozen=True, eq=False)
 class Kernel(ABC):
@@ -108,6 +112,11 @@ class Kernel(ABC):
     def maps_recognised_bounds(self) -> bool:
         """Whether bounds that are read from the function count as if they were given."""
         return False
+
+    @property
+    def starts_as_given(self) -> bool:
+        """Whether chains start exactly at `x0` when its points are spread, or `warmup` is 0."""
+        return True
 
     @property
     def uses_gradient(self) -> bool:

@@ -39,9 +39,17 @@ class Survey:
 
 
 def survey(
-    engine: Engine, space: Space, rows: Array, depth: Depth, rng: np.random.Generator
+    engine: Engine,
+    space: Space,
+    rows: Array,
+    depth: Depth,
+    rng: np.random.Generator,
+    *,
+    target_ess: float,
+    effort: float,
+    most_evaluations: float,
 ) -> Survey:
-    """`rows` are the evaluated starting points."""
+    """`rows` are the evaluated starting points, and `effort` multiplies the search's budget."""
     dimension = engine.target.dimension
     best = rows[rows[:, dimension].argmax()]
     position, value = best[:dimension], float(best[dimension])

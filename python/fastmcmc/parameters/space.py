@@ -32,6 +32,9 @@ class Space:
     constraints: Constraints
     box: Box
 
+    def __reduce__(self) -> tuple[type, tuple[Layout, Constraints, Box]]:
+        return Space, (self.layout, self.constraints, self.box)  # without the native transform
+
     @cached_property
     def transform(self) -> Transform | None:
         """None if the coordinates are the parameters, with no walls."""

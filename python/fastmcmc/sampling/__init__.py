@@ -1,0 +1,1 @@
+"""`sample`: start, choose a kernel, warm up, run, and stop."""

@@ -1,0 +1,78 @@
+"""Whether an earlier result may be continued."""
+
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from fastmcmc.parameters.constraints import Constraints
+from fastmcmc.parameters.layout import Layout
+from fastmcmc.result.result import Result
+from fastmcmc.sampling.options import Options
+from fastmcmc.sampling.problem import Problem
+
+SOLVER_NOISE = 0.01  # a change in log-probability below this is no change of model
+CHECKED_DRAWS = 8
+
+
+def same_settings(one: Any, other: Any) -> bool:
+    """Equality of kernels and the like. Functions cannot be compared, so they count as equal."""
+    if callable(one) or callable(other):
+        return True
+    if is_dataclass(one) or is_dataclass(other):
+        names = [field.name for field in fields(one)] if type(one) is type(other) else None
+        return names is not None and all(
+            same_settings(getattr(one, name), getattr(other, name)) for name in names
+        )
+    if isinstance(one, dict) and isinstance(other, dict):
+        return list(one) == list(other) and same_settings(list(one.values()), list(other.values()))
+    if isinstance(one, tuple | list) and isinstance(other, tuple | list):
+        return len(one) == len(other) and all(map(same_settings, one, other))
+    return np.array_equal(one, other)
+
+
+def require_same_run(
+    earlier: Result, layout: Layout, constraints: Constraints, kernel: Any, options: Options
+) -> None:
+    chains, draws = earlier.table.shape[:2]
+    stored = earlier.space.constraints
+    narrowed = constraints.within(*earlier.space.box) if layout == earlier.layout else constraints
+    differences = {
+        "parameters": layout != earlier.layout,
+        "bounds": not same_settings(narrowed, stored),
+        "number of chains": options.chains != chains,
+        "thinning": earlier.thin % options.thin != 0,
+        "kernel": earlier.state is not None and not same_settings(kernel, earlier.state.kernel),
+    }
+    for what, differs in differences.items():
+        if differs:
+            raise ValueError(f"cannot resume: the earlier run differs in its {what}")
+    if options.draws and options.draws < draws:
+        raise ValueError(
+            f"draws counts the {draws:,} that the earlier run has already, so it must be at least "
+            f"that; got {options.draws:,}"
+        )
+
+
+def require_same_density(earlier: Result, problem: Problem) -> int:
+    """Compares stored values with fresh ones, and returns how many it evaluated."""
+    chains, draws = earlier.table.shape[:2]
+    if problem.extras != earlier.extras_layout:
+        raise ValueError("cannot resume: the function's extra outputs have changed")
+    if draws:
+        picks = np.arange(CHECKED_DRAWS)
+        rows = earlier.table[picks % chains, (draws - 1) * (picks + 1) // CHECKED_DRAWS]
+    elif earlier.state is not None:
+        rows = np.array([unit["current"] for unit in earlier.state.units[:CHECKED_DRAWS]])
+        rows = rows[:, earlier.space.first_column :]
+    else:
+        return 0
+    size = problem.layout.size
+    stored, fresh = rows[:, size], problem.plain(rows[:, :size])[:, size]
+    for i in np.flatnonzero(~np.isclose(fresh, stored, rtol=1e-9, atol=SOLVER_NOISE)):
+        raise ValueError(
+            f"cannot resume: the function or its data has changed. At "
+            f"{problem.layout.describe(rows[i])} it gave {stored[i]:.10g}, and now gives "
+            f"{fresh[i]:.10g}. Start a new run"
+        )
+    return len(rows)

@@ -1,0 +1,335 @@
+"""One run: survey, warm up, sample, and judge."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fastmcmc.arguments import Array
+from fastmcmc.draws import DrawStore
+from fastmcmc.engine import Engine, available_cores, serial_blas
+from fastmcmc.kernels.contract import Evidence, Kernel, Setting, Tuner
+from fastmcmc.optimize.survey import Depth, Survey, survey
+from fastmcmc.parameters.space import Space
+from fastmcmc.result.result import Result
+from fastmcmc.result.state import State
+from fastmcmc.sampling import checks, messages, placing
+from fastmcmc.sampling.options import Options
+from fastmcmc.sampling.problem import Problem, require_finite
+from fastmcmc.sampling.progress import Progress
+from fastmcmc.sampling.stopping import Mixing, first_length
+from fastmcmc.tracing import NativeFailure
+from mcmc_core.random import as_generator
+
+CALLBACK_STEPS = 100  # at least, between calls; and a tenth of the steps so far
+
+
+class Stop(BaseException):
+    """Ends a run early. `args[0]` is the reason. Not an error, so no search may swallow it."""
+
+
+class Run:
+    """`streams` has a row for each chain, and a last one for the choices that Python makes."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        space: Space,
+        kernel: Kernel,
+        options: Options,
+        streams: np.ndarray,
+        started: float,
+    ) -> None:
+        self.problem, self.space, self.kernel, self.options = problem, space, kernel, options
+        self.streams, self.stream = streams[:-1], streams[-1].copy()
+        self.rng = as_generator(self.stream)
+        self.deadline = started + (options.max_time or math.inf)
+        self.workers = options.workers or available_cores()
+        self.engine = Engine(
+            space.wrap(problem.target),
+            batch=min(options.chains, 8),
+            workers=self.workers if problem.thread_safe else options.workers or 1,
+            fatal=(NativeFailure,),
+            pause=self.pause,
+        )
+        self.engine.evaluations = problem.evaluations
+        self.patience = options.max_evaluations or options.default_budget(problem.target.native)
+        self.budget = math.inf if options.draws and not options.max_evaluations else self.patience
+        self.progress = Progress(options.progress)
+        self.phase, self.warmup_steps, self.next_look, self.next_check = "searching", 0, 0, 0
+        self.step_evaluations = float(options.chains)  # of all chains, in the last block
+        self.survey: Survey | None = None
+        self.tuner: Tuner | None = None
+        self.state: State | None = None
+        self.mixing: Mixing | None = None
+        self.doubts: list[str] = []
+        self.warmup_tables: list[Array] = []
+        self.store = self.new_store(())
+
+    def new_store(self, statistic_names: tuple[str, ...], thin: int | None = None) -> DrawStore:
+        columns = self.problem.target.width + len(statistic_names)
+        thin = thin or self.options.thin
+        return DrawStore(self.options.chains, columns, statistic_names, self.space.first_column, thin)
+
+    def go(self, earlier: Result | None = None) -> Result:
+        with self.engine, serial_blas(self.engine.target):
+            try:
+                if earlier is None or earlier.state is None:
+                    self.start()
+                else:
+                    self.resume(earlier, earlier.state)
+                reason = self.sample()
+            except Stop as stop:
+                reason = stop.args[0]
+            finally:
+                self.progress.close()
+            if reason not in ("converged", "draws", "doubt", "no progress") and self.store.table.size:
+                self.judge()
+            return self.result(reason)
+
+    def start(self) -> None:
+        options, engine, problem = self.options, self.engine, self.problem
+        messages.require_memory(options, self.store)
+        rows = engine.evaluate(self.space.to_free(problem.points))
+        require_finite(rows[:, engine.target.dimension], problem.points, problem.layout)
+        self.verify(rows[:2, self.space.first_column :])
+        depth = self.kernel.depth
+        self.survey = survey(
+            engine,
+            self.space,
+            rows,
+            depth,
+            self.rng,
+            target_ess=options.target_ess,
+            effort=options.mode_search,
+            most_evaluations=self.patience / 4,
+        )
+        as_given = depth == Depth.NOTHING or (
+            self.kernel.starts_as_given and (options.warmup == 0 or placing.are_spread(rows, self.survey))
+        )
+        if not as_given:
+            rows = placing.scatter(engine, self.space, self.survey, options.chains, self.rng)
+        self.tuner = self.kernel.tuner(self.setting(), self.streams)
+        for chain, unit in enumerate(self.tuner.units):
+            unit.place(rows[chain % len(rows)])
+        self.warm_up(self.tuner.warm_up(options.warmup))
+
+    def setting(self) -> Setting:
+        assert self.survey is not None
+        known = self.problem.known_constraints
+        return Setting(
+            self.engine.target,
+            self.space,
+            (known.low, known.high),
+            self.survey,
+            self.options.target_ess,
+            self.rng,
+        )
+
+    def resume(self, earlier: Result, state: State) -> None:
+        self.survey, self.state, self.next_look = state.survey, state, state.next_look
+        self.tuner = self.kernel.tuner(self.setting(), self.streams, dict(state.memory))
+        self.tuner.begin_sampling()
+        for unit, saved in zip(self.tuner.units, state.units, strict=True):
+            unit.restore(saved)
+        self.stream[:] = state.stream
+        self.engine.evaluations += earlier.evaluations
+        self.engine.not_a_number = earlier.not_a_number
+        self.engine.not_a_number_rows = list(state.not_a_number_rows)
+        self.store = self.new_store(tuple(earlier.means), earlier.thin)
+        self.store.array = earlier.table[:, : state.steps // earlier.thin].copy()
+        self.store.steps, self.store.sums = state.steps, state.sums.copy()
+        self.step_evaluations, self.phase = state.step_evaluations, "sampling"
+        if earlier.warmup_draws is not None and earlier.warmup_log_prob is not None:
+            self.warmup_tables = [np.dstack([earlier.warmup_draws, earlier.warmup_log_prob])]
+        messages.require_memory(self.options, self.store)
+
+    def warm_up(self, blocks: Iterator[int]) -> None:
+        """Unless its length was given, warm-up may take up half of the evaluations that are left."""
+        tuner, engine, size = self.tuner, self.engine, self.space.layout.size
+        assert tuner is not None
+        self.phase, self.state, self.mixing = "warming up", None, None
+        self.store = self.new_store(())
+        given = self.options.warmup is not None
+        limit = self.budget if given else (self.patience + engine.evaluations) / 2
+        for steps in blocks:
+            allowed = min(steps, self.affordable(limit))
+            store = self.new_store(tuner.units[0].statistic_names, 1)
+            if self.options.keep_warmup:
+                store.reserve(allowed)
+            try:
+                self.advance(allowed, store if self.options.keep_warmup else None)
+            finally:
+                self.warmup_tables.append(store.table[..., : size + 1])
+            self.warmup_steps += allowed
+            self.call_back()
+            if allowed < steps:
+                break
+        tuner.begin_sampling()
+        self.phase, self.store = "sampling", self.new_store(tuner.units[0].statistic_names)
+        self.next_look = first_length(tuner.efficiency, self.options.chains, self.options.target_ess)
+        self.next_look = max(self.next_look, 8 * self.options.thin)
+        self.save_state()
+
+    def affordable(self, limit: float) -> int:
+        return int(min(1e18, max(0, limit - self.engine.evaluations) / self.step_evaluations))
+
+    def advance(self, steps: int, store: DrawStore | None) -> None:
+        assert self.tuner is not None
+        engine, units, before = self.engine, self.tuner.units, self.engine.evaluations
+        engine.run(units, steps, store)
+        if steps:
+            self.step_evaluations = max(1, (engine.evaluations - before) / steps)
+        if engine.evaluations >= self.next_check:
+            self.next_check = 4 * engine.evaluations
+            self.verify_chains()
+
+    def sample(self) -> str:
+        """Returns why it stopped."""
+        options = self.options
+        while True:
+            assert self.tuner is not None
+            wanted = options.draws * self.store.thin if options.draws else self.next_look
+            self.sample_until(wanted)
+            evidence = self.judge()
+            harder = options.warmup is None and self.engine.evaluations < self.patience / 2
+            if harder and (blocks := self.tuner.try_harder(evidence)) is not None:
+                self.warm_up(blocks)
+                continue
+            assert self.mixing is not None
+            if options.draws or evidence.mixed:
+                return "draws" if options.draws else "doubt" if self.doubts else "converged"
+            spent = self.engine.evaluations / self.patience
+            if not options.max_evaluations and spent > 0.1 and self.forecast() > 4 * self.patience:
+                return "no progress"
+            self.next_look = self.mixing.next_length(self.store.steps)
+            self.save_state()
+
+    def forecast(self) -> float:
+        """Evaluations that sampling will take in all."""
+        assert self.mixing is not None
+        return self.store.steps * self.step_evaluations * self.mixing.shortfall
+
+    def sample_until(self, wanted: int) -> None:
+        store, tuner = self.store, self.tuner
+        assert tuner is not None
+        self.next_look = max(wanted, store.steps)
+        while store.steps < wanted:
+            steps = min(wanted - store.steps, self.affordable(self.budget))
+            if not steps:
+                raise Stop("max_evaluations")
+            store.reserve(store.steps + steps, self.options.max_memory)
+            if tuner.period:
+                steps = min(steps, tuner.period - store.steps % tuner.period)
+            if self.options.callback:
+                steps = min(steps, max(CALLBACK_STEPS, store.steps // 10))
+            self.advance(steps, store)
+            if tuner.period and store.steps % tuner.period == 0:
+                tuner.adapt()
+            if store.steps == wanted or self.options.callback or not self.affordable(self.budget):
+                self.save_state()
+                self.call_back()
+
+    def judge(self) -> Evidence:
+        """Sets `mixing` and `doubts`."""
+        assert self.tuner is not None
+        store, size, space = self.store, self.space.layout.size, self.space
+        draws, first = store.table[..., :size], store.columns - len(store.statistic_names)
+        discrete = space.constraints.kinds == "integer"
+        self.mixing = Mixing.of(draws, discrete, self.options.target_ess, self.workers)
+        evidence = Evidence(
+            draws,
+            store.table[..., size],
+            {name: store.table[..., first + i] for i, name in enumerate(store.statistic_names)},
+            dict(zip(store.statistic_names, store.sums.sum(axis=0).tolist(), strict=True)),
+            store.steps,
+            float(self.mixing.ess.min()),
+            not len(self.mixing.failing),
+        )
+        self.doubts = self.tuner.doubts(evidence)
+        if evidence.mixed:
+            self.deadline = math.inf  # the checks are short, and the verdict depends on them
+            self.verify(store.table[:4, -1, :first])
+            self.doubts += checks.not_a_number_doubts(self.engine, space, evidence)
+        return evidence
+
+    def verify(self, rows: Array) -> None:
+        """Compare rows of the traced program with the Python function."""
+        if self.problem.is_traced:
+            self.problem.traced.verify(rows)
+            self.engine.evaluations += len(rows)
+
+    def verify_chains(self) -> None:
+        assert self.tuner is not None
+        if self.problem.is_traced:
+            rows = [unit.rows[0] for unit in (self.tuner.units[0], self.tuner.units[-1])]
+            self.verify(np.array(rows)[:, self.space.first_column :])
+
+    def save_state(self) -> None:
+        assert self.tuner is not None and self.survey is not None
+        self.state = State(
+            kernel=self.kernel,
+            survey=self.survey,
+            memory=dict(self.tuner.memory),
+            units=tuple(unit.save() for unit in self.tuner.units),
+            stream=self.stream.copy(),
+            steps=self.store.steps,
+            sums=self.store.sums.copy(),
+            next_look=self.next_look,
+            step_evaluations=self.step_evaluations,
+            not_a_number_rows=tuple(self.engine.not_a_number_rows),
+        )
+
+    def pause(self) -> None:
+        """Called by the clock, between steps. Nothing here may change a draw."""
+        sampling, period = self.phase == "sampling", self.tuner and self.tuner.period
+        if sampling and not (period and self.store.steps % period == 0):
+            self.save_state()
+        ess = f", ESS {self.mixing.ess.min():.0f}" if self.mixing else ""
+        done, total = (self.store.steps, self.next_look) if sampling else (self.warmup_steps, None)
+        self.progress.show(self.phase, done, total, f"{self.engine.evaluations:,} evaluations{ess}")
+        if time.perf_counter() > self.deadline:
+            raise Stop("max_time")
+
+    def call_back(self) -> None:
+        if self.options.callback is None:
+            return
+        if self.options.callback(self.result(None)):
+            raise Stop("callback")
+        if self.problem.is_traced and self.problem.traced.is_stale():
+            raise NativeFailure("the function's data changed during the run")
+
+    def result(self, reason: str | None) -> Result:
+        store, size, problem = self.store, self.space.layout.size, self.problem
+        judged = reason not in (None, "interrupted", "error") and store.table.size > 0
+        doubts = self.doubts if judged else []
+        if judged and self.mixing and len(self.mixing.failing):
+            doubts = [messages.unmixed(self.mixing, store.table[..., :size], self.space, reason), *doubts]
+        elif reason and not judged:
+            doubts = [messages.unjudged(reason, store.table.shape[1])]
+        warmup = None
+        if self.options.keep_warmup:
+            warmup = np.hstack([store.table[:, :0, : size + 1], *self.warmup_tables])
+        means = store.sums.mean(axis=0) / store.steps if store.steps else store.sums[0] + np.nan
+        return Result(
+            converged=judged and not doubts,
+            stop_reason=reason,
+            doubts=tuple(doubts),
+            notes=messages.notes(self.engine, self.space, self.tuner, store, self.options),
+            evaluations=self.engine.evaluations,
+            kernel=self.tuner and replace(self.tuner.kernel(), box=self.space.box),
+            native=problem.target.native,
+            reason=problem.reason,
+            thin=store.thin,
+            not_a_number=self.engine.not_a_number,
+            warmup_draws=None if warmup is None else warmup[..., :size],
+            warmup_log_prob=None if warmup is None else warmup[..., size],
+            table=store.table,
+            means=dict(zip(store.statistic_names, means.tolist(), strict=True)),
+            space=self.space,
+            extras_layout=problem.extras,
+            survey=self.survey,
+            state=self.state,
+        )
