@@ -18,7 +18,9 @@ from mcmc_core.kernel import Kernel
 from mcmc_core.target import Target
 from mcmc_core.targets.tolerant import TolerantTarget
 
-THREAD_WORK = 3e5  # nominal nanoseconds of a run below which waking a thread costs more than it saves
+THREAD_WORK = (
+    3e5  # nominal nanoseconds of a run below which waking a thread costs more than it saves
+)
 PAUSE_INTERVAL = 0.2  # seconds between pauses for progress, time limits and saving
 MOST_EXAMPLES = 8  # of points whose value was NaN
 
@@ -77,7 +79,9 @@ class Engine:
     def work(self) -> float:
         """Nominal nanoseconds spent in the target so far."""
         plain = self.evaluations - self.gradients
-        return plain * self.target.work + (self.gradients and self.gradients * self.target.gradient_work)
+        return plain * self.target.work + (
+            self.gradients and self.gradients * self.target.gradient_work
+        )
 
     def evaluate(self, positions: Array, *, gradient: bool = False, tolerant: bool = False) -> Any:
         """The rows of `positions`; with `gradient`, (rows, gradients).
@@ -102,7 +106,10 @@ class Engine:
         for length in self._stretches(units, steps):
             started, worked = time.perf_counter(), self.work
             self._advance(self._groups(units, length, tolerant), length, store)
-            self._step_cost = (time.perf_counter() - started) / length, (self.work - worked) / length
+            self._step_cost = (
+                (time.perf_counter() - started) / length,
+                (self.work - worked) / length,
+            )
             self._maybe_pause()
 
     def _maybe_pause(self) -> None:

@@ -228,7 +228,8 @@ cdef class TransformedTarget(Target):
             row, work = points[i].row, &self.workspace[i, 0]
             work[2 * size] = self.transform.forward(row, row + d + 1, work)
             if work[2 * size] > -INFINITY:
-                allowed[n] = Point(row + d + 1, work + size if points[i].gradient != NULL else NULL)
+                allowed[n].row = row + d + 1
+                allowed[n].gradient = work + size if points[i].gradient != NULL else NULL
                 n += 1
         if n:
             self.inner.evaluate(allowed, n)

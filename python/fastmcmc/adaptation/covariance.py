@@ -41,7 +41,9 @@ def updated_gaussian(
     ratios, directions = np.linalg.eigh(white.T @ white / count)
     noise = dimension / effective
     # Few effective draws leave some directions unexplored; those say nothing of their width.
-    ratios = np.maximum(ratios + ratios.mean() * min(0.5, noise) ** 2 * (noise > 0.25), MOST_SHRINKING)
+    ratios = np.maximum(
+        ratios + ratios.mean() * min(0.5, noise) ** 2 * (noise > 0.25), MOST_SHRINKING
+    )
     factor = ellipse.colour(np.exp(0.5 * shrunk(np.log(ratios), noise))[:, None] * directions.T)
     return mean, from_factor(factor)
 

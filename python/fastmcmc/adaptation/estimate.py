@@ -32,13 +32,15 @@ class Estimate:
         mean, ellipse, dimension = weights @ centres, regions[0].ellipse, centres.shape[1]
         if len(regions) > 1:
             rows = [
-                np.sqrt(weight) * np.vstack([r.ellipse.colour(np.eye(dimension)), r.position - mean])
+                np.sqrt(weight)
+                * np.vstack([r.ellipse.colour(np.eye(dimension)), r.position - mean])
                 for weight, r in zip(weights, regions, strict=True)
             ]
             ellipse = from_factor(np.vstack(rows))
         ellipses = tuple(region.ellipse for region in regions)
         archive = [
-            r.position + r.ellipse.colour(rng.standard_normal((max(2, 32 // len(regions)), dimension)))
+            r.position
+            + r.ellipse.colour(rng.standard_normal((max(2, 32 // len(regions)), dimension)))
             for r in regions
         ]
         clusters = Clusters(weights, centres, ellipses, safe_freedom(6 + dimension, dimension))
@@ -78,8 +80,14 @@ class Estimate:
             variances = (1 - gain) * self.ellipse.covariance + gain * np.mean(offsets**2, axis=0)
             ellipse, clusters = Ellipse.from_scales(np.sqrt(variances)), self.clusters
         else:
-            old, new = np.sqrt(1 - gain) * self.ellipse.forward, np.sqrt(gain / len(draws)) * offsets
-            ellipse, whitening = from_factor(np.vstack([old, new])), Whitening(self.mean, self.ellipse)
+            old, new = (
+                np.sqrt(1 - gain) * self.ellipse.forward,
+                np.sqrt(gain / len(draws)) * offsets,
+            )
+            ellipse, whitening = (
+                from_factor(np.vstack([old, new])),
+                Whitening(self.mean, self.ellipse),
+            )
             fit = whitening.fit_of(self.clusters, draws).improved(len(draws) / gain, gain)
             clusters = whitening.clusters_of(fit)
         fresh = rng.random((len(self.archive), 1)) < gain

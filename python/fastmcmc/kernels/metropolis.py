@@ -61,7 +61,11 @@ class MetropolisTuner(Tuner):
     """Tunes scales after every block, and shapes and weights after every window of blocks."""
 
     def __init__(
-        self, kernel: Metropolis, setting: Setting, streams: np.ndarray, memory: dict[str, Any] | None
+        self,
+        kernel: Metropolis,
+        setting: Setting,
+        streams: np.ndarray,
+        memory: dict[str, Any] | None,
     ) -> None:
         self.given, self.setting, self.schedule = kernel, setting, kernel.adaptation
         proposal, self.dimension = kernel.proposal, setting.target.dimension
@@ -93,7 +97,9 @@ class MetropolisTuner(Tuner):
     def resolved(self) -> Mixture:
         estimate, widening = self.memory["estimate"], self.schedule.widening(self.memory["windows"])
         scales = (widening * self.memory["scales"]).tolist()
-        parts = [p.resolved(estimate, s) for p, s in zip(self.mixture.proposals, scales, strict=True)]
+        parts = [
+            p.resolved(estimate, s) for p, s in zip(self.mixture.proposals, scales, strict=True)
+        ]
         return Mixture(parts, self.memory["weights"])
 
     def kernel(self) -> Metropolis:
@@ -161,7 +167,9 @@ class MetropolisTuner(Tuner):
         accepted = np.bincount(choices, history[..., ACCEPTANCE].ravel(), count)
         rates = (accepted + self.goals) / (trials + 1)
         # In few dimensions, and between walls, the rate falls off far more slowly than that.
-        factors = np.minimum(ndtri(self.goals / 2) / ndtri(rates / 2), np.maximum(3 * rates / self.goals, 0.02))
+        factors = np.minimum(
+            ndtri(self.goals / 2) / ndtri(rates / 2), np.maximum(3 * rates / self.goals, 0.02)
+        )
         scales = self.memory["scales"] * np.minimum(factors, 10) ** (gain * trials / (trials + 5))
         self.memory["scales"] = np.where(np.isnan(self.goals), 1.0, scales.clip(1e-12, 1e3))
 
@@ -176,7 +184,9 @@ class MetropolisTuner(Tuner):
         rhat, bulk, tail = mixing(positions)
         bulk = np.where(np.isnan(rhat), 1.0, bulk)  # a coordinate that never moved
         least, settled = float(bulk.min()), bool((rhat < 1.25).all())
-        memory["efficiency"] = min(least, float(np.nan_to_num(tail, nan=1).min())) / (chains * steps)
+        memory["efficiency"] = min(least, float(np.nan_to_num(tail, nan=1).min())) / (
+            chains * steps
+        )
         if self.learns_shape:
             kept = positions if settled else positions[:, steps // 3 :]
             pool[:] = [*pool[-1:], (kept.reshape(-1, self.dimension), float(np.median(bulk)))]
@@ -248,6 +258,8 @@ class MetropolisTuner(Tuner):
         self.memory["refits"] += 1
         self.memory["efficiency"] = max(evidence.ess, 1) / (chains * evidence.steps)
         draws = spaced(evidence.draws.reshape(-1, evidence.draws.shape[-1]), 20_000)
-        self.refit(self.setting.space.to_free(draws), float(np.sqrt(expected * max(evidence.ess, 1))))
+        self.refit(
+            self.setting.space.to_free(draws), float(np.sqrt(expected * max(evidence.ess, 1)))
+        )
         self.apply()
         return self.warm_up(None)

@@ -10,7 +10,9 @@ WIDEST = 1e12  # times the coordinate's size: the scale given to a flat directio
 BATCH_BYTES = 2**24
 
 
-def probe_scales(engine: Engine, position: Array, value: float, guess: Array | None = None) -> Array:
+def probe_scales(
+    engine: Engine, position: Array, value: float, guess: Array | None = None
+) -> Array:
     """The conditional standard deviation that the curvature along each coordinate implies.
 
     A step is grown or shrunk until the log density bends by about 1 over it, so that neither the

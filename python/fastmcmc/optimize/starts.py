@@ -12,7 +12,9 @@ from fastmcmc.parameters.space import Space, smooth_box
 MOST_TRIES = 10_000
 
 
-def candidates(layout: Layout, constraints: Constraints, rng: np.random.Generator) -> Iterator[Array]:
+def candidates(
+    layout: Layout, constraints: Constraints, rng: np.random.Generator
+) -> Iterator[Array]:
     """Allowed points: the middle of the bounds, then random ones.
 
     They are uniform over a closed interval, and of every size from 0.001 to 1e6 on an open side.
@@ -28,6 +30,8 @@ def candidates(layout: Layout, constraints: Constraints, rng: np.random.Generato
         reach = min(1, attempt / 100) * rng.uniform(-3, 6, rng.choice([1, len(low)]))
         free = np.where(closed, free, np.where(mapped, free + reach * np.log(10), free * 10**reach))
         with np.errstate(invalid="ignore"):
-            walled = np.where(free < low, low + abs(free), np.where(free > high, high - abs(free), free))
+            walled = np.where(
+                free < low, low + abs(free), np.where(free > high, high - abs(free), free)
+            )
             walled = np.where(closed, low + shares * (high - low), walled)
         yield space.to_parameters(np.where(mapped, free, walled)[None])[0]

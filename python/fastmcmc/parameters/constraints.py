@@ -108,7 +108,9 @@ def read_constraints(bounds: Any, layout: Layout) -> Constraints:
     for name, part, shape, bound in bound_entries(bounds, layout):
         if isinstance(bound, Simplex | Ordered):
             if not shape or shape[-1] < 2:
-                raise ValueError(f"{bound} needs two or more elements, but {name} has shape {shape}")
+                raise ValueError(
+                    f"{bound} needs two or more elements, but {name} has shape {shape}"
+                )
             simplex = isinstance(bound, Simplex)
             kinds[part] = "share" if simplex else "increment"
             kinds[part][:: shape[-1]] = "simplex" if simplex else "first"
@@ -128,7 +130,9 @@ def bound_entries(bounds: Any, layout: Layout) -> list[tuple[str, slice, tuple[i
         return [("x0", slice(0, layout.size), (layout.size,), bounds)]
     if isinstance(bounds, Mapping):
         if unknown := [name for name in bounds if name not in layout.shapes]:
-            raise ValueError(f"bounds names {unknown}, but the parameters are {list(layout.shapes)}")
+            raise ValueError(
+                f"bounds names {unknown}, but the parameters are {list(layout.shapes)}"
+            )
         return [(name, layout.slices[name], layout.shapes[name], bounds[name]) for name in bounds]
     pairs = bound_pairs(bounds)
     if len(pairs) != layout.size:

@@ -109,7 +109,9 @@ class Space:
         low, high = self.constraints.low, self.constraints.high
         margin = NUDGE * np.minimum(high - low, 1 + np.abs(points))
         moved = points + margin * ((points == low) * 1.0 - (points == high))
-        return self.transform.unconstrain(np.where(self.constraints.kinds == "integer", points, moved))
+        return self.transform.unconstrain(
+            np.where(self.constraints.kinds == "integer", points, moved)
+        )
 
 
 def piece_kind(kind: str, low: float, high: float, mapped: bool) -> str:

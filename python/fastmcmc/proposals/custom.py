@@ -69,7 +69,9 @@ class Custom(Proposal):
                 raise ValueError(f"a proposal must give {layout.size} parameters, got {len(point)}")
             if log_density is None:
                 return point, as_number(returned[1], "the proposal's log ratio")
-            return point, 0.0 if self.continuous else density(current, point) - density(point, current)
+            return point, 0.0 if self.continuous else density(current, point) - density(
+                point, current
+            )
 
         return CallbackProposal(layout.size, propose, density if self.continuous else None)
 
@@ -85,5 +87,7 @@ def as_proposal(proposal: Any) -> Proposal:
     if isinstance(proposal, Proposal):
         return proposal
     if isinstance(proposal, type) or not callable(proposal):
-        raise TypeError(f"expected a proposal such as RandomWalk(), or a function; got {proposal!r}")
+        raise TypeError(
+            f"expected a proposal such as RandomWalk(), or a function; got {proposal!r}"
+        )
     return Custom(proposal)

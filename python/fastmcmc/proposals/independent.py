@@ -49,7 +49,9 @@ class Independence(Proposal):
         return replace(
             self,
             mean=estimate.mean if self.mean is None else self.mean,
-            covariance=estimate.ellipse.scaled(scale) if self.covariance is None else self.covariance,
+            covariance=estimate.ellipse.scaled(scale)
+            if self.covariance is None
+            else self.covariance,
         )
 
     def build(self, space: Space) -> NativeProposal:

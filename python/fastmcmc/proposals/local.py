@@ -46,7 +46,9 @@ class RandomWalk(Proposal):
     def resolved(self, estimate: Estimate, scale: float) -> Self:
         if self.covariance is not None:
             return self
-        return replace(self, covariance=estimate.local.scaled(scale * best_scale(len(estimate.mean))))
+        return replace(
+            self, covariance=estimate.local.scaled(scale * best_scale(len(estimate.mean)))
+        )
 
     def build(self, space: Space) -> NativeProposal:
         return local.RandomWalk(as_ellipse(self.covariance, dimension_of(space)), 1.0)

@@ -41,7 +41,9 @@ class Mixture(Proposal):
         if any(isinstance(part, Mixture) for part in parts):
             inner = [part if isinstance(part, Mixture) else Mixture([part], [1]) for part in parts]
             if weights is None or any(part.weights is None for part in inner):
-                raise ValueError("nested Mixtures need weights; to learn them, use one flat Mixture")
+                raise ValueError(
+                    "nested Mixtures need weights; to learn them, use one flat Mixture"
+                )
             parts = [proposal for part in inner for proposal in part.proposals]
             weights = np.concatenate([w * p.weights for w, p in zip(weights, inner, strict=True)])
         object.__setattr__(self, "proposals", tuple(parts))
@@ -91,7 +93,9 @@ def uncovered(boxes: list[tuple[Array, Array]], low: Array, high: Array) -> Arra
     """A point of the box from `low` to `high` that lies in none of `boxes`, if there is one."""
     if any((lower <= low).all() and (upper >= high).all() for lower, upper in boxes):
         return None
-    boxes = [(lower, upper) for lower, upper in boxes if (lower < high).all() and (upper > low).all()]
+    boxes = [
+        (lower, upper) for lower, upper in boxes if (lower < high).all() and (upper > low).all()
+    ]
     if not boxes:
         margin = np.minimum(1.0, (high - low) / 2)
         return np.clip(0.0, low + margin, high - margin)

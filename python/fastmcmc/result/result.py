@@ -118,7 +118,9 @@ class Result:
             ]
             weights = np.bincount(np.argmin(distances, axis=0), minlength=len(peaks)) / len(free)
         points = self.space.to_parameters(np.array([peak.position for peak in peaks]))
-        return [Mode(self.layout.unpack(points[i]), float(weights[i])) for i in np.argsort(-weights)]
+        return [
+            Mode(self.layout.unpack(points[i]), float(weights[i])) for i in np.argsort(-weights)
+        ]
 
     def __getitem__(self, name: str) -> Any:
         if name in self.layout.shapes:
@@ -145,7 +147,9 @@ class Result:
 
     def headline(self) -> str:
         chains, draws = self.table.shape[:2]
-        verdict = "Converged" if self.converged else f"NOT converged ({self.stop_reason or 'running'})"
+        verdict = (
+            "Converged" if self.converged else f"NOT converged ({self.stop_reason or 'running'})"
+        )
         return (
             f"{verdict}: {chains} chains x {draws:,} draws, from {self.evaluations:,} "
             f"{'native' if self.native else 'Python'} evaluations."

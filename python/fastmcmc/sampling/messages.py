@@ -70,7 +70,9 @@ def notes(
     lines = tuner.notes() if tuner else []
     if engine.not_a_number_rows:
         example = describe(space, engine.not_a_number_rows[-1][: engine.target.dimension])
-        lines.append(f"{engine.not_a_number:,} proposals gave NaN and were rejected, as at {example}.")
+        lines.append(
+            f"{engine.not_a_number:,} proposals gave NaN and were rejected, as at {example}."
+        )
     if store.thin > options.thin:
         lines.append(f"One step in {store.thin} was kept, to stay within max_memory.")
     return tuple(lines)

@@ -33,7 +33,9 @@ def scatter(
         deviates = size * rng.standard_normal((len(pending), dimension))
         offsets = [regions[i].ellipse.colour(z) for i, z in zip(pending, deviates, strict=True)]
         points = centres[pending] + offsets
-        rows[pending] = engine.evaluate(np.where(space.discrete, points.round(), points), tolerant=True)
+        rows[pending] = engine.evaluate(
+            np.where(space.discrete, points.round(), points), tolerant=True
+        )
         pending = pending[rows[pending, dimension] < lowest[pending]]
         if not len(pending):
             break

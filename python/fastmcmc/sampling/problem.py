@@ -37,7 +37,9 @@ class Function:
 
     def __post_init__(self) -> None:
         if not isinstance(self.args, tuple | list):
-            raise TypeError(f"args must be a tuple, such as (data,); got {type(self.args).__name__}")
+            raise TypeError(
+                f"args must be a tuple, such as (data,); got {type(self.args).__name__}"
+            )
         python_options = {
             "args": len(self.args) > 0,
             "kwargs": bool(self.kwargs),
@@ -105,10 +107,14 @@ class Problem:
             return Space(self.layout, mapped, smooth_box(mapped, self.points[0]))
         low, high = kernel.box
         if len(low) != self.layout.size:
-            raise ValueError(f"the kernel was tuned for {len(low)} parameters, not {self.layout.size}")
+            raise ValueError(
+                f"the kernel was tuned for {len(low)} parameters, not {self.layout.size}"
+            )
         mapped, known = self.constraints.within(low, high), self.known_constraints
         smooth = np.isfinite(low) | np.isfinite(high)
-        differs = (mapped.low != low) | (mapped.high != high) | (known.low < low) | (known.high > high)
+        differs = (
+            (mapped.low != low) | (mapped.high != high) | (known.low < low) | (known.high > high)
+        )
         for i in np.flatnonzero(smooth & differs):
             raise ValueError(
                 f"the kernel was tuned with {self.layout.labels[i]} in ({low[i]:g}, {high[i]:g}), "
@@ -146,7 +152,9 @@ def set_up(
 
     extras = NO_EXTRAS if native else extras_layout(returned, batched=function.vectorized)
     if shared := extras.shapes.keys() & layout.shapes.keys():
-        raise ValueError(f"extra outputs need names of their own, but {sorted(shared)} are parameters")
+        raise ValueError(
+            f"extra outputs need names of their own, but {sorted(shared)} are parameters"
+        )
     problem = Problem(
         layout=layout,
         constraints=constraints,
@@ -173,7 +181,9 @@ def with_trace(problem: Problem, function: Function, model: Model) -> Problem:
     traced = trace_model(model, problem.points[0], problem.extras)
     problem = replace(problem, traced=traced)
     if function.native is False or function.gradient is not None:
-        return replace(problem, reason="gradient= was given" if function.gradient else "native=False")
+        return replace(
+            problem, reason="gradient= was given" if function.gradient else "native=False"
+        )
     if traced.target is not None:
         return problem
     if function.native:
@@ -192,8 +202,10 @@ def moved_inside(points: Array, layout: Layout, constraints: Constraints) -> Arr
 
 def require_finite(values: Array, points: Array, layout: Layout) -> None:
     for i in np.flatnonzero(~np.isfinite(values)):
-        advice = "the function must never return +inf" if values[i] > 0 else (
-            "start where it is finite, or give bounds without x0 to search for such a point"
+        advice = (
+            "the function must never return +inf"
+            if values[i] > 0
+            else ("start where it is finite, or give bounds without x0 to search for such a point")
         )
         raise ValueError(
             f"the log-probability is {values[i]} at the starting point "

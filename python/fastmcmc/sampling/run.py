@@ -71,7 +71,9 @@ class Run:
     def new_store(self, statistic_names: tuple[str, ...], thin: int | None = None) -> DrawStore:
         columns = self.problem.target.width + len(statistic_names)
         thin = thin or self.options.thin
-        return DrawStore(self.options.chains, columns, statistic_names, self.space.first_column, thin)
+        return DrawStore(
+            self.options.chains, columns, statistic_names, self.space.first_column, thin
+        )
 
     def go(self, earlier: Result | None = None) -> Result:
         with self.engine, serial_blas(self.engine.target):
@@ -85,7 +87,10 @@ class Run:
                 reason = stop.args[0]
             finally:
                 self.progress.close()
-            if reason not in ("converged", "draws", "doubt", "no progress") and self.store.table.size:
+            if (
+                reason not in ("converged", "draws", "doubt", "no progress")
+                and self.store.table.size
+            ):
                 self.judge()
             return self.result(reason)
 
@@ -107,7 +112,8 @@ class Run:
             most_evaluations=self.patience / 4,
         )
         as_given = depth == Depth.NOTHING or (
-            self.kernel.starts_as_given and (options.warmup == 0 or placing.are_spread(rows, self.survey))
+            self.kernel.starts_as_given
+            and (options.warmup == 0 or placing.are_spread(rows, self.survey))
         )
         if not as_given:
             rows = placing.scatter(engine, self.space, self.survey, options.chains, self.rng)
@@ -169,7 +175,9 @@ class Run:
                 break
         tuner.begin_sampling()
         self.phase, self.store = "sampling", self.new_store(tuner.units[0].statistic_names)
-        self.next_look = first_length(tuner.efficiency, self.options.chains, self.options.target_ess)
+        self.next_look = first_length(
+            tuner.efficiency, self.options.chains, self.options.target_ess
+        )
         self.next_look = max(self.next_look, 8 * self.options.thin)
         self.save_state()
 
@@ -306,7 +314,10 @@ class Run:
         judged = reason not in (None, "interrupted", "error") and store.table.size > 0
         doubts = self.doubts if judged else []
         if judged and self.mixing and len(self.mixing.failing):
-            doubts = [messages.unmixed(self.mixing, store.table[..., :size], self.space, reason), *doubts]
+            doubts = [
+                messages.unmixed(self.mixing, store.table[..., :size], self.space, reason),
+                *doubts,
+            ]
         elif reason and not judged:
             doubts = [messages.unjudged(reason, store.table.shape[1])]
         warmup = None

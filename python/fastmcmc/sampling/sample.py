@@ -104,7 +104,9 @@ def sample(
     if resume is not None and not isinstance(resume, Result):
         raise TypeError(f"resume must be an earlier result, got {type(resume).__name__}")
     if resume is not None and x0 is None and resume.table.size:
-        layout, constraints, points = read_parameters(resume.draws[0, -1], bounds, None, resume.layout)
+        layout, constraints, points = read_parameters(
+            resume.draws[0, -1], bounds, None, resume.layout
+        )
     else:
         layout, constraints, points = read_parameters(x0, bounds, names, function.own_layout)
     if chains is None:
@@ -144,7 +146,9 @@ def sample(
         if native:
             raise
         # Nothing that the program produced can be trusted, the bounds read from it included.
-        problem = replace(problem.called_as_python(str(failure)), evaluations=run.engine.evaluations)
+        problem = replace(
+            problem.called_as_python(str(failure)), evaluations=run.engine.evaluations
+        )
         if resume is None and kernel.box is None:
             problem = replace(problem, traced=None)
             space = problem.space_for(kernel)
@@ -152,7 +156,9 @@ def sample(
     for note in result.notes:
         logger.log(logging.WARNING if "NaN" in note else logging.INFO, "fastmcmc: %s", note)
     if not result.converged:
-        warnings.warn(" ".join(["Not converged.", *result.doubts]), ConvergenceWarning, stacklevel=2)
+        warnings.warn(
+            " ".join(["Not converged.", *result.doubts]), ConvergenceWarning, stacklevel=2
+        )
     return result
 
 

@@ -80,7 +80,9 @@ def read_gradient(returned: Any, layout: Layout, shape: tuple[int, ...]) -> Arra
     if isinstance(returned, Mapping):
         if returned.keys() != layout.shapes.keys():
             raise ValueError(f"gradient must give {list(layout.shapes)}, got {list(returned)}")
-        parts = [np.reshape(np.asarray(returned[name]), (*shape[:-1], -1)) for name in layout.shapes]
+        parts = [
+            np.reshape(np.asarray(returned[name]), (*shape[:-1], -1)) for name in layout.shapes
+        ]
         returned = np.concatenate(parts, axis=-1)
     gradient = as_floats(returned, "the gradient", finite=False)
     if gradient.shape != shape and not gradient.size == np.prod(shape) == 1:

@@ -1,11 +1,11 @@
 """Another target as one operation of a graph."""
 
 import numpy as np
-from mcmc_core.target import Target
 
 from fastmcmc.tracing.graph.indexing import element, reshape, view
 from fastmcmc.tracing.graph.instruction import Instruction
 from fastmcmc.tracing.graph.node import Node, Operation, Value, build
+from mcmc_core.target import Target
 
 
 def _value(node: Node, position: np.ndarray) -> np.ndarray:
