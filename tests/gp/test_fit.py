@@ -126,7 +126,7 @@ def test_restarts_leave_a_poor_optimum():
 )  # fmt: skip
 def test_degenerate_data_give_finite_predictions(x, y, noise):
     fit = gp.GaussianProcess(noise_variance=noise).fit(x, y)
-    mean, sd = fit.predict([0, 1, 2.5, 100], return_std=True)
+    mean, sd = fit.predict([0, 1, 2.5, 1e200], return_std=True)
     assert np.isfinite([mean, sd]).all()
     assert sd[-1] > 0 or noise is None
     assert np.isfinite(fit.draw([1, 1, 2], draws=2, seed=0)).all()
@@ -202,4 +202,6 @@ def test_frames_match_by_column_name_and_dates_by_time():
     assert ax.get_xlabel() == r"cost in \$ or \$"
     days = np.datetime64("2020-01-01") + np.arange(20)
     fit = gp.GaussianProcess().fit(days, np.sin(np.arange(20)))
-    assert (fit.predict(days) == fit.predict(pd.Series(days.astype("M8[ns]")))).all()
+    times = pd.Series(days.astype("M8[ns]"))
+    for same in (times, times.dt.tz_localize("UTC").dt.tz_convert("CET"), times.to_frame()):
+        assert (fit.predict(days) == fit.predict(same)).all()

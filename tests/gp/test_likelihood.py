@@ -188,6 +188,7 @@ def evaluate(covariance, X=((0, 1), (1, 2)), y=(1, 2), **options):
         (lambda: evaluate(gp.Matern52(length_scale=[1, 2, 3])), "3 values.*2 columns"),
         (lambda: evaluate(gp.Matern52(columns=2)), "reads column 2"),
         (lambda: evaluate(SIMPLE, y=[1, 2, 3]), "each of the 2 points"),
+        (lambda: evaluate(SIMPLE, y=[0, 1e-200]), "y varies by 1e-200"),
         (lambda: evaluate(SIMPLE, X=[], y=[]), "at least one point"),
         (lambda: evaluate(SIMPLE, noise_variance=[1, 2, 3]), "noise_variance must have one"),
         (lambda: evaluate(SIMPLE, noise_variance=-1.0), "must not be negative"),

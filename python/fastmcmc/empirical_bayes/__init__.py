@@ -6,5 +6,13 @@ from fastmcmc.empirical_bayes.conjugate import (
     gamma_poisson,
     normal_normal,
 )
+from fastmcmc.empirical_bayes.em import MarginalFit, monte_carlo_em
 
-__all__ = ["Shrinkage", "beta_binomial", "gamma_poisson", "normal_normal"]
+__all__ = [
+    "MarginalFit",
+    "Shrinkage",
+    "beta_binomial",
+    "gamma_poisson",
+    "monte_carlo_em",
+    "normal_normal",
+]

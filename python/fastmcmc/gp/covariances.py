@@ -30,8 +30,9 @@ class Covariance:
     def __add__(self, other: "Covariance | float") -> "Sum":
         return Sum(self, as_covariance(other))
 
-    def __radd__(self, other: float) -> "Sum":
-        return Sum(as_covariance(other), self)
+    def __radd__(self, other: float) -> "Covariance":
+        is_start_of_sum = type(other) is int and other == 0
+        return self if is_start_of_sum else Sum(as_covariance(other), self)
 
     def __mul__(self, other: "Covariance | float") -> "Product":
         return Product(self, as_covariance(other))

@@ -12,8 +12,11 @@ from fastmcmc.arguments import Array, as_floats
 
 def as_points(X: Any, name: str) -> Array:
     """Numbers in any container, or dates as Unix seconds."""
-    if np.asarray(X).dtype.kind == "M":
-        X = (np.asarray(X) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    if hasattr(X, "columns") and any(getattr(dtype, "kind", "") == "M" for dtype in X.dtypes):
+        X = np.column_stack([as_points(column, name) for _, column in X.items()])
+    elif getattr(getattr(X, "dtype", None), "kind", "") == "M":
+        X = np.asarray(X, "datetime64[us]") - np.datetime64(0, "s")
+        X = X / np.timedelta64(1, "s")
     points = as_floats(X, name)
     if points.ndim > 2:
         raise ValueError(f"{name} must have shape (points, inputs), got {points.shape}")
@@ -76,13 +79,23 @@ class Data:
             )
         return points
 
-    # A first row is subtracted below, so that constant data have a spread of exactly zero.
-
     @cached_property
     def input_variances(self) -> Array:
-        variances = (self.X - self.X[0]).var(axis=0)
+        variances = spread(self.X, "X")
         return np.where(variances > 0, variances, 1.0)
 
     @cached_property
     def variance(self) -> float:
-        return float((self.y - self.y[0]).var())
+        return float(spread(self.y, "y"))
+
+
+def spread(values: Array, name: str) -> Any:
+    """The variance of each column, which is exactly zero for a constant one."""
+    gaps = values - values[0]
+    for size in np.abs(gaps).max(axis=0).ravel().tolist():
+        if size and not 1e-100 < size < 1e100:
+            raise ValueError(
+                f"{name} varies by {size:.1g}, which is too extreme to square; rescale it"
+            )
+    gaps -= gaps.sum(axis=0) / len(gaps)
+    return (gaps * gaps).sum(axis=0) / len(gaps)

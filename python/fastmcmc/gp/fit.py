@@ -89,7 +89,8 @@ class Fit(Predictor):
         """Fit the same process to other data, from this fit's optimum and curvature.
 
         This takes a few evaluations when the data have changed little. The options are those of
-        `GaussianProcess.fit`, but `restarts` defaults to 0.
+        `GaussianProcess.fit`, but `restarts` defaults to 0. For other noise per point, make a new
+        process and pass this fit as its `start`.
         """
         return self.source.fit(X, y, **{"restarts": 0, "start": self} | options)
 

@@ -84,9 +84,12 @@ class GaussianProcess:
         """
         try:
             likelihood, position = workspace = self._idle.pop()
-            keep = likelihood.posterior.load(X, y, None)
         except IndexError:
             keep = False
+        else:
+            if not (keep := likelihood.posterior.load(X, y, None)):
+                data = Data.read(X, y, None)
+                keep = likelihood.posterior.load(data.X, data.y, None)
         reported = keep and likelihood.posterior.jitter
         if not keep:
             space, mean = self._space(X, y), value_of(self.mean) or 0.0

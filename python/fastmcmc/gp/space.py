@@ -189,7 +189,8 @@ class Space:
         for entry in self.entries:
             part = values[entry.slot : entry.slot + math.prod(entry.shape)].reshape(entry.shape)
             bounds = entry.given.bounds if isinstance(entry.given, Learnt) else None
-            found.append(np.clip(part, *bounds or (None, None))[()])  # exp(log(bound)) can round
+            part = np.clip(part, *bounds or (0, math.inf))  # exp(log(bound)) can round
+            found.append(part if entry.shape else float(part))
         return found
 
     def rebuilt(self, values: Array) -> tuple[Covariance, Hyperparameter]:

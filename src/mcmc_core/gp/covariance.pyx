@@ -20,6 +20,9 @@ cdef extern from "mcmc_core/gp/tiles.h" nogil:
     double folded_sine(double x) noexcept
     double turn_sine(double x) noexcept
 
+cdef enum:
+    FAR = 1000000  # a cap on q, far into the zero tail, that rules out infinity times zero
+
 # The rows that each node owns.
 cdef enum:
     VALUE
@@ -80,12 +83,12 @@ cdef void apply_profile(
             value[j], slope[j] = tail, (tail if r > 0 else 0) / (r if r > 0 else 1)
     elif kind == MATERN32:
         for j in range(count):
-            r = sqrt(3 * value[j])
+            r = sqrt(min(3 * value[j], <double>FAR))
             tail = variance * decay(r)
             value[j], slope[j] = (1 + r) * tail, 3 * tail
     elif kind == MATERN52:
         for j in range(count):
-            r = sqrt(5 * value[j])
+            r = sqrt(min(5 * value[j], <double>FAR))
             tail = variance * decay(r)
             value[j], slope[j] = (1 + r + r * r * (1.0 / 3)) * tail, (5.0 / 3) * (1 + r) * tail
     else:

@@ -21,16 +21,18 @@ cdef enum:
     CHUNK = 264  # points between checks for Ctrl-C
 
 
-cdef bint copy_finite(object source, double* out, Py_ssize_t rows, Py_ssize_t columns) noexcept:
+cdef bint copy_finite(object source, double* out, Py_ssize_t rows, Py_ssize_t columns) except -1:
     if not cnp.PyArray_CheckExact(source):
         return False
     cdef cnp.ndarray array = <cnp.ndarray>source
     if not (
-        cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(array)
-        and 1 <= array.ndim <= 2 and array.shape[0] == rows
-        and cnp.PyArray_SIZE(array) == rows * columns
+        (cnp.PyArray_ISFLOAT(array) or cnp.PyArray_ISINTEGER(array)) and 1 <= array.ndim <= 2
+        and array.shape[0] == rows and cnp.PyArray_SIZE(array) == rows * columns
     ):
         return False
+    array = cnp.PyArray_FROM_OTF(
+        array, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
+    )
     memcpy(out, array.data, rows * columns * sizeof(double))
     cdef Py_ssize_t i
     for i in range(rows * columns):
@@ -60,7 +62,7 @@ cdef class Posterior:
         self.repeated = self.sides + size * PADDING
 
     def load(self, points, observed, known_noise):
-        """Copy the data in. False unless they are finite, clean arrays of the right shapes."""
+        """Copy the data in. False unless they are plain, finite arrays of the right shapes."""
         if not (
             copy_finite(points, self.points, self.count, self.dimension)
             and copy_finite(observed, self.observed, self.count, 1)

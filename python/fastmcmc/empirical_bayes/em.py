@@ -1,0 +1,156 @@
+"""Monte Carlo EM (Wei and Tanner 1990), for a marginal likelihood with no closed form."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastmcmc.arguments import Array, as_count, as_positive
+from fastmcmc.empirical_bayes.joint import Joint
+from fastmcmc.empirical_bayes.maximization import Maximization, Step
+from fastmcmc.notices import ConvergenceWarning
+from fastmcmc.parameters.reading import read_parameters
+from fastmcmc.parameters.space import Space, smooth_box
+from fastmcmc.result.result import Result
+from fastmcmc.sampling.sample import sample
+from fastmcmc.seeds import Seed, private_sequence
+
+FIRST_ESS = 400
+MOST_MISSING = 100  # times the observed information; past this, EM is given up as hopeless
+SAMPLING_OPTIONS = {"names", "kernel", "chains", "native", "workers", "mode_search", "progress"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MarginalFit:
+    """What `monte_carlo_em` returns. Hyperparameters are in the form in which they were given.
+
+    Attributes:
+        hyperparameters: Those that maximise the marginal likelihood.
+        standard_errors: Of that estimate, from the curvature; NaN if no maximum was found.
+        monte_carlo_errors: How far another seed would move it.
+        posterior: Draws of the parameters given the hyperparameters, as from `sample`.
+        history: The hyperparameters at the start and after each round, along a first axis.
+        converged: Whether the maximum was found to the precision asked for.
+    """
+
+    hyperparameters: Any
+    standard_errors: Any
+    monte_carlo_errors: Any
+    posterior: Result
+    history: Any
+    converged: bool
+
+    def __repr__(self) -> str:
+        return (
+            f"MarginalFit(hyperparameters={self.hyperparameters}, "
+            f"standard_errors={self.standard_errors}, converged={self.converged})"
+        )
+
+
+def monte_carlo_em(
+    log_joint: Callable[..., Any],
+    x0: Any,
+    hyperparameters: Any,
+    *,
+    args: Sequence[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    bounds: Any = None,
+    hyperparameter_bounds: Any = None,
+    precision: float = 0.05,
+    max_rounds: int = 50,
+    seed: Seed = None,
+    **sampling: Any,
+) -> MarginalFit:
+    """Maximise the marginal likelihood of the hyperparameters, and sample the parameters there.
+
+    Args:
+        log_joint: `log_joint(parameters, hyperparameters, *args, **kwargs)` is the log density of
+            the data and the parameters. It must keep every term that depends on the
+            hyperparameters, normalising constants included, and its support must not.
+        x0, bounds: Of the parameters, as in `sample`.
+        hyperparameters, hyperparameter_bounds: A start and bounds, in the same forms.
+        precision: The largest Monte Carlo error to accept, in standard errors.
+        max_rounds: Of sampling and maximising.
+        **sampling: `names`, `kernel`, `chains`, `native`, `workers`, `mode_search` and `progress`
+            go to `sample`.
+    """
+    if unknown := sampling.keys() - SAMPLING_OPTIONS:
+        raise TypeError(f"{sorted(unknown)} are not among the options {sorted(SAMPLING_OPTIONS)}")
+    precision, max_rounds = as_positive(precision, "precision"), as_count(max_rounds, "max_rounds")
+    space, free = read_hyperparameters(hyperparameters, hyperparameter_bounds)
+    sequence, history = private_sequence(seed), [free]
+
+    def draw(start: Any, free: Array, ess: float) -> Result:
+        given = space.layout.unpack(space.to_parameters(free[None])[0])
+        return sample(
+            log_joint, start, args=(given, *args), kwargs=kwargs, bounds=bounds, target_ess=ess,
+            seed=sequence.spawn(1)[0], **sampling,
+        )  # fmt: skip
+
+    ess, joint, doubt = float(FIRST_ESS), None, f"it was still moving after {max_rounds} rounds"
+    most_ess = max(FIRST_ESS, MOST_MISSING / precision**2)
+    for _ in range(max_rounds):
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            result = draw(x0, free, ess)
+        x0 = [result.layout.unpack(point) for point in result.draws[:, -1]]
+        if joint is None:
+            point = np.append(result.draws[0, -1], space.to_parameters(free[None]))
+            joint = Joint(log_joint, args, kwargs or {}, result.layout, space, point, result.native)
+            sampling |= {} if result.native else {"native": False}  # one notice is enough
+        every = max(1, int(result.log_prob.size / (3 * ess)))
+        with np.errstate(all="ignore"):
+            step = Maximization(joint, result.draws[:, ::every], free).step()
+        history.append(free := step.free)
+        if not step.reweighted:
+            continue
+        excess = math.inf if step.errors is None else step.errors.max() / precision
+        if not result.converged:
+            doubt = f"the sampler did not converge ({' '.join(result.doubts)})"
+        elif excess <= 1:
+            doubt = ""
+        elif ess >= most_ess:
+            doubt = "the marginal likelihood is nearly flat, or highest on a bound"
+        else:
+            ess = min(most_ess, ess * min(max(1.3 * excess**2, 1.5), 5))
+            continue
+        break
+
+    values = space.to_parameters(np.array(history))
+    if doubt:
+        warnings.warn(
+            f"Monte Carlo EM did not converge: {doubt}. It ended at "
+            f"{space.layout.describe(values[-1])}; see the result's history",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    estimate, standard_errors, errors, path = map(
+        space.layout.unpack, (values[-1], *natural_errors(space, step), values)
+    )
+    return MarginalFit(estimate, standard_errors, errors, draw(x0, free, 1000), path, not doubt)
+
+
+def read_hyperparameters(start: Any, bounds: Any) -> tuple[Space, Array]:
+    try:
+        layout, constraints, points = read_parameters(start, bounds)
+    except (TypeError, ValueError) as error:
+        error.add_note("Here x0 and bounds stand for hyperparameters and hyperparameter_bounds.")
+        raise
+    if len(points) != 1 or (constraints.kinds == "integer").any():
+        raise ValueError("hyperparameters must be one starting point, of real numbers")
+    space = Space(layout, constraints, smooth_box(constraints, points[0]))
+    return space, space.to_free(points)[0]
+
+
+def natural_errors(space: Space, step: Step) -> tuple[Array, Array]:
+    """Standard errors and Monte Carlo errors of the hyperparameters, by the delta method."""
+    if step.covariance is None or step.errors is None:
+        return np.full(space.layout.size, np.nan), np.full(space.layout.size, np.nan)
+    moves = 1e-3 * np.linalg.cholesky(step.covariance).T
+    changes = space.to_parameters(step.free + moves) - space.to_parameters(step.free - moves)
+    standard_errors = np.linalg.norm(changes, axis=0) / 2e-3
+    # Coordinates match hyperparameters one to one, except in a simplex, which has one fewer.
+    relative = step.errors if len(step.errors) == len(standard_errors) else step.errors.max()
+    return standard_errors, relative * standard_errors

@@ -1,0 +1,75 @@
+"""A user's joint density, evaluated at many draws for one value of the hyperparameters."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastmcmc.arguments import Array
+from fastmcmc.parameters.layout import Layout
+from fastmcmc.parameters.space import Space
+from fastmcmc.targets.functions import python_target
+from fastmcmc.targets.model import Model
+from fastmcmc.targets.returns import extras_layout
+from fastmcmc.tracing import NativeFailure, trace_model
+
+CHUNK = 2048  # draws at a time, so that their copies stay small
+
+
+class Joint:
+    """Traces the function over its parameters and hyperparameters together, if `native`."""
+
+    def __init__(
+        self,
+        log_joint: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        layout: Layout,
+        space: Space,
+        point: Array,
+        native: bool,
+    ) -> None:
+        """`point` has the parameters of `layout`, then the hyperparameters of `space`."""
+        self.space = space
+        parts = {"parameter": layout, "hyperparameter": space.layout}
+        shapes, keys, integers = {}, [], set()
+        for label, part in parts.items():
+            if part.is_dict:
+                keys.append({name: f"{label} {name}" for name in part.shapes})
+                shapes |= {f"{label} {name}": shape for name, shape in part.shapes.items()}
+                integers |= {f"{label} {name}" for name in part.integers}
+            else:
+                keys.append(label)
+                shapes[label] = (part.size,)
+
+        def joined(values: dict[str, Any]) -> Any:
+            return log_joint(pick(values, keys[0]), pick(values, keys[1]), *args, **kwargs)
+
+        model = Model(joined, Layout(shapes, True, frozenset(integers)))
+        extras = extras_layout(model(point), batched=False)
+        self.plain = python_target(model, extras, vectorized=False, gradient=None)
+        self.target = (native and trace_model(model, point, extras).target) or self.plain
+
+    def __call__(self, draws: Array, free: Array) -> Array:
+        """At each of `draws` (count, size), for the hyperparameters' free coordinates."""
+        hyperparameters = self.space.to_parameters(free[None])
+        try:
+            return np.concatenate(
+                [
+                    self._values(draws[i : i + CHUNK], hyperparameters)
+                    for i in range(0, len(draws), CHUNK)
+                ]
+            )
+        except NativeFailure:
+            self.target = self.plain
+            return self(draws, free)
+
+    def _values(self, draws: Array, hyperparameters: Array) -> Array:
+        points = np.hstack([draws, np.repeat(hyperparameters, len(draws), axis=0)])
+        return self.target(points)[:, points.shape[1]]
+
+
+def pick(values: dict[str, Any], keys: Any) -> Any:
+    if isinstance(keys, str):
+        return values[keys]
+    return {name: values[key] for name, key in keys.items()}
