@@ -1,5 +1,5 @@
-/* exp and log without branches or tables, so that a plain loop over them vectorises.
-   Both are within 2 ulp over the whole range and treat 0, inf and NaN as libm does. */
+/* Elementary functions without branches or tables, so that a plain loop over them vectorises.
+   All are within a few ulp (exp and log: 2) and treat 0, inf and NaN as libm does. */
 #ifndef MCMC_CORE_ELEMENTARY_H
 #define MCMC_CORE_ELEMENTARY_H
 
@@ -34,7 +34,8 @@
 VECTOR_INLINE uint64_t to_bits(double x) { uint64_t u; memcpy(&u, &x, 8); return u; }
 VECTOR_INLINE double from_bits(uint64_t u) { double x; memcpy(&x, &u, 8); return x; }
 
-VECTOR_INLINE double vector_exp(double x) {
+/* exp(x) = (1 + result) * first * second, where the last two are powers of 2. */
+VECTOR_INLINE double exp_parts(double x, double* first, double* second) {
     x = x > 710.0 ? 710.0 : x;
     x = x < -746.0 ? -746.0 : x;
     double shifted = multiply_add(x, 0x1.71547652b82fep0, ROUNDER), k = shifted - ROUNDER;
@@ -46,10 +47,25 @@ VECTOR_INLINE double vector_exp(double x) {
     even = multiply_add(even, r2, 1.0 / 720), odd = multiply_add(odd, r2, 1.0 / 5040);
     even = multiply_add(even, r2, 1.0 / 24), odd = multiply_add(odd, r2, 1.0 / 120);
     even = multiply_add(even, r2, 0.5), odd = multiply_add(odd, r2, 1.0 / 6);
-    double series = 1.0 + multiply_add(multiply_add(odd, r, even), r2, r);
     /* 2^k as two factors, so that results near overflow and subnormal ones come out right. */
     uint64_t biased = to_bits(shifted) - to_bits(ROUNDER) + 2046, half = biased >> 1;
-    return series * from_bits(half << 52) * from_bits((biased - half) << 52);
+    *first = from_bits(half << 52), *second = from_bits((biased - half) << 52);
+    return multiply_add(multiply_add(odd, r, even), r2, r);
+}
+
+VECTOR_INLINE double vector_exp(double x) {
+    double first, second, excess = exp_parts(x, &first, &second);
+    return (1.0 + excess) * first * second;
+}
+
+VECTOR_INLINE double vector_expm1(double x) {
+    double first, second, excess = exp_parts(x, &first, &second), scale = first * second;
+    return x > 700.0 ? (1.0 + excess) * first * second : multiply_add(excess, scale, scale - 1.0);
+}
+
+VECTOR_INLINE double vector_tanh(double x) {
+    double e = vector_expm1(-2.0 * fabs(x));
+    return copysign(e / (e + 2.0), x);
 }
 
 VECTOR_INLINE double vector_log(double x) {
@@ -70,6 +86,32 @@ VECTOR_INLINE double vector_log(double x) {
     result = x < INFINITY ? result : x;
     result = x == 0.0 ? -INFINITY : result;
     return x < 0.0 ? NAN : result;
+}
+
+VECTOR_INLINE double vector_log1p(double x) {
+    /* The second term makes up for the rounding of 1 + x. */
+    double u = 1.0 + x, lost = (x - (u - 1.0)) / u;
+    return vector_log(u) + (lost == lost ? lost : 0.0);
+}
+
+/* sin(x + quarter pi / 2), for |x| up to WAVE_RANGE: there the products with the first two parts
+   of pi / 2 are exact. */
+#define WAVE_RANGE 1e6
+VECTOR_INLINE double vector_wave(double x, uint64_t quarter) {
+    double shifted = multiply_add(x, 0x1.45f306dc9c883p-1, ROUNDER), k = shifted - ROUNDER;
+    double r = multiply_add(k, -0x1.0b4611a6p-34, multiply_add(k, -0x1.921fb544p0, x));
+    r = multiply_add(k, -0x1.3198a2e037073p-69, r);
+    double z = r * r;
+    double sine = multiply_add(z, -1.0 / 1307674368000, 1.0 / 6227020800);
+    double cosine = multiply_add(z, 1.0 / 20922789888000, -1.0 / 87178291200);
+    sine = multiply_add(sine, z, -1.0 / 39916800), cosine = multiply_add(cosine, z, 1.0 / 479001600);
+    sine = multiply_add(sine, z, 1.0 / 362880), cosine = multiply_add(cosine, z, -1.0 / 3628800);
+    sine = multiply_add(sine, z, -1.0 / 5040), cosine = multiply_add(cosine, z, 1.0 / 40320);
+    sine = multiply_add(sine, z, 1.0 / 120), cosine = multiply_add(cosine, z, -1.0 / 720);
+    sine = multiply_add(sine, z, -1.0 / 6), cosine = multiply_add(cosine, z, 1.0 / 24);
+    sine = multiply_add(sine, z * r, r), cosine = multiply_add(multiply_add(cosine, z, -0.5), z, 1.0);
+    uint64_t turn = to_bits(shifted) + quarter;
+    return from_bits(to_bits(turn & 1 ? cosine : sine) ^ (turn >> 1 << 63));
 }
 
 #endif

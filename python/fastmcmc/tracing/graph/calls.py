@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastmcmc.tracing.graph.indexing import element, reshape, view
-from fastmcmc.tracing.graph.instruction import Instruction
+from fastmcmc.tracing.graph.instruction import STATUS, Instruction
 from fastmcmc.tracing.graph.node import Node, Operation, Value, build
 from mcmc_core.target import Target
 
@@ -20,9 +20,9 @@ def _instruction(node: Node) -> Instruction:
     target, gradient = node.params, node.size > 1
     return Instruction(
         "call",
-        node.args,
+        (node.args[0], target, STATUS),
         target.dimension,
-        (target, gradient),
+        (gradient,),
         target.gradient_work if gradient else target.work,
         scratch=target.width + target.dimension,
     )

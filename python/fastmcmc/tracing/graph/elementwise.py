@@ -12,6 +12,7 @@ import numpy as np
 
 from fastmcmc.tracing.graph.indexing import FILL, broadcast_to, fill, view
 from fastmcmc.tracing.graph.node import CONSTANT, Node, Operation, Value, build, plain, shape_of
+from mcmc_core.program.control import inner_loop
 
 UFUNCS: dict[np.ufunc, Operation] = {}
 LOOP_COST = 12.0  # of a typical function of the C library
@@ -64,11 +65,15 @@ def number(node: Node) -> float | None:
 
 def supports(ufunc: np.ufunc) -> bool:
     """Whether `apply` takes this ufunc."""
-    return ufunc in UFUNCS or (ufunc.signature is None and loop_types(ufunc) in ufunc.types)
+    return ufunc in UFUNCS or loop_of(ufunc) is not None
 
 
-def loop_types(ufunc: np.ufunc) -> str:
-    return "d" * ufunc.nin + "->d"
+def loop_of(ufunc: np.ufunc) -> tuple[int, int] | None:
+    """The addresses of a ufunc's float64 loop and of its data."""
+    types = "d" * ufunc.nin + "->d"
+    if ufunc.signature is not None or types not in ufunc.types:
+        return None
+    return inner_loop(ufunc, ufunc.types.index(types))
 
 
 def apply(ufunc: np.ufunc, *values: Value) -> Value:
@@ -130,7 +135,7 @@ MULTIPLY = define(np.multiply, lambda y, a, b: b, lambda y, a, b: a)
 DIVIDE = define(np.divide, lambda y, a, b: 1.0 / b, lambda y, a, b: -(y * (1.0 / b)), cost=0.16)
 NEGATIVE = define(np.negative, _minus_one)
 SQUARE = define(np.square, lambda y, x: 2.0 * x)
-SQRT = define(np.sqrt, lambda y, x: 0.5 * (1.0 / y), cost=0.3)
+SQRT = define(np.sqrt, lambda y, x: 0.5 * (1.0 / y), cost=0.3, masks=True)
 ABSOLUTE = define(np.absolute, lambda y, x: apply(np.sign, x))
 MAXIMUM = define(np.maximum, lambda y, a, b: a >= b, lambda y, a, b: a < b, masks=True)
 MINIMUM = define(np.minimum, lambda y, a, b: a <= b, lambda y, a, b: a > b, masks=True)
@@ -171,14 +176,22 @@ LOG = define(np.log, lambda y, x: 1.0 / x, cost=0.5)
 LOG1P = define(np.log1p, lambda y, x: 1.0 / (1.0 + x), cost=0.7)
 POWER = define(
     np.power,
-    lambda y, a, b: elementwise(MASKED_PRODUCT, b, a ** (b - 1.0)),
-    lambda y, a, b: elementwise(MASKED_PRODUCT, y, log(a)),
+    lambda y, a, b: _power_slope(y, a, b),
+    lambda y, a, b: masked_product(y, log(abs(a))),
+    masks=True,
     cost=4.0,
 )
 UFUNCS.update({np.float_power: POWER, np.fabs: ABSOLUTE})
 exp, log, log1p, sqrt, square = map(_function, (EXP, LOG, LOG1P, SQRT, SQUARE))
 maximum, minimum, isnan, isfinite = map(_function, (MAXIMUM, MINIMUM, ISNAN, ISFINITE))
 equal, not_equal = map(_function, (EQUAL, NOT_EQUAL))
+masked_product = _function(MASKED_PRODUCT)
+
+
+def _power_slope(y: Node, base: Node, power: Node) -> Value:
+    if number(power) is not None and power.value % 1 == 0:
+        return power * base ** (power.value - 1)
+    return power * masked_product(y, 1.0 / base)
 
 
 def truth(x: Value) -> Value:

@@ -27,7 +27,8 @@ def _instruction(
     kernel: str, operands: tuple[Node, ...], n: int, products: float, *details: int
 ) -> Instruction:
     work = 2 * PRODUCT_COST * products + 0.3 * n * n
-    return Instruction(kernel, operands, n, details, work, scratch=n, library=n > 12)
+    alone = 8 if n <= 32 else 0.6 + 100 / n
+    return Instruction(kernel, operands, n, details, work, scratch=n, alone=alone, library=n > 32)
 
 
 def _as_matrix(x: Value, n: int) -> Value:

@@ -3,7 +3,6 @@
 import bisect
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,19 +21,10 @@ from fastmcmc.tracing.graph.node import (
     size_of,
 )
 
-
-class Piece(NamedTuple):
-    """An adjoint that is zero but for `values`, from flat index `start` on."""
-
-    start: int
-    values: Value
-
-
-# A run of consecutive elements, which shares its argument's memory.
+# A run of consecutive elements. The compiler lets it share memory, and joins the runs' adjoints.
 VIEW = Operation(
     "view",
     lambda node, x: x.reshape(-1)[node.params : node.params + checked_size(node.shape)],
-    (lambda node, adjoint, x: Piece(node.params, adjoint),),
 )
 
 
@@ -91,7 +81,7 @@ GATHER = Operation(
     lambda node, x: x.reshape(-1)[node.params.value],
     (lambda node, adjoint, x: scatter_add(adjoint, node.params.value, x.size),),
     lambda node: Instruction(
-        "gather", (node.args[0], node.params.value), node.size, work=0.06 * node.size, streams=(1,)
+        "gather", (node.args[0], node.params.value), node.size, (), 0.05 * node.size, (1,), alone=6
     ),
     masks=True,
 )
@@ -152,7 +142,8 @@ SCATTER_ADD = Operation(
         "scatter_add",
         (node.args[0], node.params.value),
         node.params.size,
-        work=0.12 * node.params.size,
+        work=0.08 * node.params.size,
+        alone=8,
         streams=(0, 1),
         accumulates=True,
     ),

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+
+from mcmc_core.program.control import address
 
 if TYPE_CHECKING:
     from fastmcmc.tracing.graph.instruction import Instruction
@@ -90,6 +93,7 @@ class Graph:
     def __init__(self, dimension: int) -> None:
         self.dimension = dimension
         self.position = Node(self, POSITION, (), (dimension,), None)
+        self._limit: float = MAX_NODES
         self._nodes: dict[Any, Node] = {}
         self._numbers: dict[Any, Node] = {}
         self._arrays: dict[Any, list[Node]] = {}
@@ -97,11 +101,20 @@ class Graph:
     def __len__(self) -> int:
         return len(self._nodes)
 
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Nodes that the compiler adds are a bounded multiple of the rest, and are not counted."""
+        room, self._limit = self._limit - len(self), math.inf
+        try:
+            yield
+        finally:
+            self._limit = len(self) + room
+
     def node(self, op: Operation, args: tuple[Node, ...], shape: Shape, params: Any = None) -> Node:
         key = (op, args, shape, params)
         node = self._nodes.get(key)
         if node is None:
-            if len(self._nodes) >= MAX_NODES:
+            if len(self._nodes) >= self._limit:
                 raise TooLargeError(f"the function needs more than {MAX_NODES:,} operations")
             node = self._nodes[key] = Node(self, op, args, shape, params)
         return node
@@ -148,14 +161,20 @@ def _can_share(flat: np.ndarray) -> bool:
     """Whether it is large and read-only, and a vector read at its end stays on the same page."""
     if flat.size < 4096 or flat.flags.writeable:
         return False
-    return (flat.ctypes.data + flat.nbytes - 1) % 4096 < 4096 - 64
+    return (address(flat) + flat.nbytes - 1) % 4096 < 4096 - 64
 
 
 def padded(flat: np.ndarray) -> np.ndarray:
-    """A copy that whole vectors can be read from, past its end too."""
-    storage = np.zeros(flat.size + 8, flat.dtype)
-    storage[:-8] = flat
-    return storage[:-8]
+    copy = aligned_zeros(flat.size, flat.dtype)
+    copy[:] = flat
+    return copy
+
+
+def aligned_zeros(size: int, dtype: Any = np.float64) -> np.ndarray:
+    """An array on a cache line, from which whole vectors can be read, past its end too."""
+    storage = np.zeros(size + 16, dtype)
+    start = -address(storage) % 64 // 8
+    return storage[start : start + size]
 
 
 def checked_size(shape: Shape) -> int:

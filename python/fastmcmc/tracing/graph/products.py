@@ -33,6 +33,7 @@ def _columns_instruction(node: Node, contracts: bool) -> Instruction:
         PRODUCT_COST * short * long,
         streams=(0, 1) if contracts else (1,),
         accumulates=contracts,
+        alone=2.5 if short * long > 4000 else 1.5,
     )
 
 
@@ -66,14 +67,15 @@ def _constant_times_vector(matrix: np.ndarray, x: Node) -> Node:
 
 def _matmul_instruction(node: Node) -> Instruction:
     batch, rows, inner, columns = node.params
-    work = 2 * PRODUCT_COST * math.prod(node.params)
+    work, large = 2 * PRODUCT_COST * math.prod(node.params), math.prod(node.params) > 10_000
     return Instruction(
         "matmul",
         node.args,
         batch,
         (rows, inner, columns),
         work,
-        library=rows * inner * columns > 512,
+        alone=0.7 if large else 8,
+        library=large,
     )
 
 
@@ -150,7 +152,13 @@ def _sparse_instruction(node: Node) -> Instruction:
     starts = np.searchsorted(rows, np.arange(node.size + 1))
     work = 0.05 * rows.size + 0.2 * node.size
     return Instruction(
-        "sparse_product", (node.args[0], starts), node.size, (columns, weights), work, streams=(1,)
+        "sparse_product",
+        (node.args[0], starts),
+        node.size,
+        (columns, weights),
+        work,
+        streams=(1,),
+        alone=8,
     )
 
 
@@ -209,7 +217,8 @@ RECURRENCE = Operation(
         node.args,
         node.size,
         (node.args[1].size,),
-        0.3 * node.size * node.args[1].size,
+        0.2 * node.size * node.args[1].size,
+        alone=8,
     ),
 )
 

@@ -47,7 +47,12 @@ def _along(method: str, ufunc: np.ufunc, rule: Any, masks: bool = False) -> Oper
         lambda node, x: getattr(ufunc, method)(x.reshape(node.params), axis=1),
         (rule,),
         lambda node: Instruction(
-            method, node.args, 1, (*node.params, _KINDS.index(ufunc)), 0.1 * node.args[0].size
+            method,
+            node.args,
+            1,
+            (*node.params, _KINDS.index(ufunc)),
+            0.08 * node.args[0].size,
+            alone=6,
         ),
         masks=masks,
     )

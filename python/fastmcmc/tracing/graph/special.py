@@ -7,7 +7,6 @@ import numpy as np
 
 from fastmcmc.tracing.graph.elementwise import (
     LOOP_COST,
-    MASKED_PRODUCT,
     UFUNCS,
     Rule,
     apply,
@@ -16,6 +15,7 @@ from fastmcmc.tracing.graph.elementwise import (
     exp,
     log,
     log1p,
+    masked_product,
     sqrt,
     square,
     supports,
@@ -65,7 +65,10 @@ _NUMPY: dict[str, tuple[Rule, ...]] = {
         lambda y, a, b: b / (square(a) + square(b)),
         lambda y, a, b: -a / (square(a) + square(b)),
     ),
-    "hypot": (lambda y, a, b: _masked(a, 1.0 / y), lambda y, a, b: _masked(b, 1.0 / y)),
+    "hypot": (
+        lambda y, a, b: masked_product(a, 1.0 / y),
+        lambda y, a, b: masked_product(b, 1.0 / y),
+    ),
     "cbrt": (lambda y, x: 1 / 3 / square(y),),
     "reciprocal": (lambda y, x: -square(y),),
     "positive": (lambda y, x: 1.0,),
@@ -76,10 +79,6 @@ _NUMPY: dict[str, tuple[Rule, ...]] = {
     "degrees": (lambda y, x: 180 / math.pi,),
     "logaddexp2": (lambda y, a, b: apply(np.exp2, a - y), lambda y, a, b: apply(np.exp2, b - y)),
 }
-
-
-def _masked(a: Value, b: Value) -> Value:
-    return elementwise(MASKED_PRODUCT, a, b)
 
 
 def _scipy(name: str, *values: Value) -> Value:
@@ -128,11 +127,11 @@ _SCIPY: dict[str, tuple[Rule, ...]] = {
     "exp2": (lambda y, x: LN2 * y,),
     "exp10": (lambda y, x: LN10 * y,),
     "cbrt": _NUMPY["cbrt"],
-    "xlogy": (lambda y, a, b: log(b), lambda y, a, b: _masked(a, 1.0 / b)),
-    "xlog1py": (lambda y, a, b: log1p(b), lambda y, a, b: _masked(a, 1.0 / (1.0 + b))),
+    "xlogy": (lambda y, a, b: log(b), lambda y, a, b: masked_product(a, 1.0 / b)),
+    "xlog1py": (lambda y, a, b: log1p(b), lambda y, a, b: masked_product(a, 1.0 / (1.0 + b))),
     "entr": (lambda y, x: -1.0 - log(x),),
-    "rel_entr": (lambda y, a, b: log(a / b) + 1.0, lambda y, a, b: -_masked(a, 1.0 / b)),
-    "kl_div": (lambda y, a, b: log(a / b), lambda y, a, b: 1.0 - _masked(a, 1.0 / b)),
+    "rel_entr": (lambda y, a, b: log(a / b) + 1.0, lambda y, a, b: -masked_product(a, 1.0 / b)),
+    "kl_div": (lambda y, a, b: log(a / b), lambda y, a, b: 1.0 - masked_product(a, 1.0 / b)),
     "huber": (
         lambda y, d, r: apply(np.maximum, abs(r) - d, 0.0),
         lambda y, d, r: apply(np.minimum, apply(np.maximum, r, -d), d),

@@ -1,0 +1,133 @@
+"""Algebra that saves work, done before the gradient is taken so that the gradient saves it too."""
+
+import numpy as np
+
+from fastmcmc.tracing.compiler.factors import is_moderate, is_one, provided, split_factor
+from fastmcmc.tracing.compiler.least_squares import sum_of_squares
+from fastmcmc.tracing.compiler.rewriting import Rules
+from fastmcmc.tracing.graph.elementwise import (
+    ADD,
+    DIVIDE,
+    MULTIPLY,
+    SQUARE,
+    SUBTRACT,
+    WHERE,
+    apply,
+    elementwise,
+    equal,
+    isnan,
+    log,
+    log1p,
+    square,
+    where,
+)
+from fastmcmc.tracing.graph.factorizations import SOLVE, solve, solve_triangular
+from fastmcmc.tracing.graph.indexing import FILL, VIEW, transpose, view
+from fastmcmc.tracing.graph.node import CONSTANT, Node, Value, is_variable, plain
+from fastmcmc.tracing.graph.products import matmul
+from fastmcmc.tracing.graph.reductions import total
+
+MAX_DEPTH = 10
+MAX_TERMS = 40
+
+
+class _Sum:
+    """Sums an expression term by term, with scalars outside the sums."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.terms = 0
+
+    def of(self, x: Value, depth: int = MAX_DEPTH) -> Value:
+        self.terms += 1
+        x = plain(x)
+        if x.size == 1:
+            return view(x, 0, ()) * float(self.size)
+        if not is_variable(x) or depth == 0 or self.terms > MAX_TERMS:
+            return total(x)
+        op, args = x.op, x.args
+        if op is FILL or (op is VIEW and args[0].size == x.size):
+            return self.of(args[0], depth)
+        # A difference of exact inputs, such as times from an epoch, is exact: it stays whole.
+        if (op is ADD or op is SUBTRACT) and any(arg.shape and arg.op.elementwise for arg in args):
+            return elementwise(op, self.of(args[0], depth - 1), self.of(args[1], depth - 1))
+        if op is WHERE and args[0].size == 1:
+            return where(args[0], self.of(args[1], depth - 1), self.of(args[2], depth - 1))
+        factor, rest = split_factor(x)
+        if is_variable(factor):
+            return provided(factor, is_moderate(factor)) * self.of(rest, depth - 1)
+        if not is_one(factor) and is_moderate(factor):
+            return factor * self.of(rest, depth - 1)
+        quick = _least_squares(x)
+        return total(x) if quick is None else quick
+
+
+def _least_squares(x: Node) -> Value:
+    if x.op is SQUARE:
+        return sum_of_squares(x.args[0], None)
+    if x.op is MULTIPLY or x.op is DIVIDE:
+        squares, by = x.args[::-1] if x.op is MULTIPLY and x.args[0].op is CONSTANT else x.args
+        if squares.op is SQUARE and by.op is CONSTANT and by.shape == squares.shape:
+            return sum_of_squares(squares.args[0], by.value if x.op is MULTIPLY else 1 / by.value)
+    return None
+
+
+def _inverted(x: Node) -> Node | None:
+    """The matrix that `x` is the inverse of."""
+    while x.op is VIEW and x.size == x.args[0].size:
+        x = x.args[0]
+    if x.op is SOLVE and not x.params and np.array_equal(x.args[1].value, np.eye(x.shape[0])):
+        return x.args[2]
+    return None
+
+
+def _product_with_inverse(node: Node, a: Node, b: Node) -> Value:
+    batch, rows, inner, columns = node.params
+    if batch == 1 and rows == inner > columns and (matrix := _inverted(a)) is not None:
+        return view(solve(matrix, view(b, 0, (inner, columns))), 0, node.shape)
+    if batch == 1 and columns == inner > rows and (matrix := _inverted(b)) is not None:
+        solution = solve(matrix, transpose(view(a, 0, (rows, inner))), transposed=True)
+        return view(transpose(solution), 0, node.shape)
+    return None
+
+
+def _constant_triangle(node: Node, matrix: Node, right: Node) -> Value:
+    if matrix.op is not CONSTANT:
+        return None
+    lower, transposed = node.params
+    inverse = solve_triangular(matrix, np.eye(node.shape[0]), lower=lower, transposed=transposed)
+    return _by_inverse(inverse, matrix, right)
+
+
+def _constant_matrix(node: Node, lu: Node, right: Node, matrix: Node) -> Value:
+    if matrix.op is not CONSTANT:
+        return None
+    return _by_inverse(solve(matrix, np.eye(node.shape[0]), transposed=node.params), matrix, right)
+
+
+def _by_inverse(inverse: np.ndarray, matrix: Node, right: Node) -> Value:
+    """A product is quicker than a solve, and as accurate if the matrix is well conditioned."""
+    condition = np.abs(inverse).sum(axis=0).max() * np.abs(matrix.value).sum(axis=0).max()
+    return matmul(inverse, right) if condition < 1e5 else None
+
+
+def _times_log(a: Node, b: Node, logarithm: Value) -> Value:
+    if a.op is CONSTANT and np.all(a.value != 0):
+        return a * logarithm
+    return where(equal(a, 0.0) & ~isnan(b), 0.0, a * logarithm) if a.op is CONSTANT else None
+
+
+RULES: Rules = {
+    "sum": lambda node, x: _Sum(x.size).of(x),
+    "square": lambda node, x: (
+        square(x.args[0]) + square(x.args[1]) if x.op.name == "hypot" else None
+    ),
+    "matmul": _product_with_inverse,
+    "solve_triangular": _constant_triangle,
+    "solve": _constant_matrix,
+    "special.xlogy": lambda node, a, b: _times_log(a, b, log(b)),
+    "special.xlog1py": lambda node, a, b: _times_log(a, b, log1p(b)),
+    "special.log1p": lambda node, x: log1p(x),
+    "special.expm1": lambda node, x: apply(np.expm1, x),
+    "special.log_expit": lambda node, x: -apply(np.logaddexp, 0.0, -x),
+}

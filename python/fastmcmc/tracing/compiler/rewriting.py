@@ -1,0 +1,52 @@
+"""Passes that replace nodes by others that are equal to rounding."""
+
+from collections.abc import Callable, Container, Mapping, Sequence
+
+import numpy as np
+
+from fastmcmc.tracing.graph.elementwise import COMPARISONS, number
+from fastmcmc.tracing.graph.indexing import broadcast_to
+from fastmcmc.tracing.graph.node import CONSTANT, Node, Value, build, ordered, shape_of
+
+# By the name of an operation. A rule gets the node and its arguments, and may decline with None.
+Rules = Mapping[str, Callable[..., Value]]
+
+
+def sensitive_nodes(order: Sequence[Node]) -> set[Node]:
+    """The nodes whose rounding can flip a comparison or move a step. They are left as written."""
+    found: set[Node] = set()
+    for node in reversed(order):
+        if node in found or (node.op.steps and not _tests_for_infinity(node)):
+            found.update(node.args)
+    return found
+
+
+def _tests_for_infinity(node: Node) -> bool:
+    return node.op in COMPARISONS and any(number(arg) in (np.inf, -np.inf) for arg in node.args)
+
+
+def rewritten(
+    roots: list[Node], order: list[Node], rules: Rules, sensitive: Container[Node]
+) -> tuple[list[Node], list[Node]]:
+    """The roots and their order after applying `rules` to each node, arguments first."""
+    replaced: dict[Node, Node] = {}
+    for node in order:
+        new = node
+        if replaced and not replaced.keys().isdisjoint(node.args):
+            args = [replaced.get(arg, arg) for arg in node.args]
+            if node.size == 0:  # a guard
+                new = node.graph.node(node.op, tuple(args), node.shape, node.params)
+            else:
+                new = node.graph.wrap(build(node.op, args, node.shape, node.params))
+        if new.op.name in rules and new.op is not CONSTANT and node not in sensitive:
+            better = rules[new.op.name](new, *new.args)
+            if better is not None:
+                if shape_of(better) != node.shape:
+                    better = broadcast_to(better, node.shape)
+                new = node.graph.wrap(better)
+        if new is not node:
+            replaced[node] = new
+    if not replaced:
+        return roots, order
+    roots = [replaced.get(root, root) for root in roots]
+    return roots, ordered(roots)
