@@ -166,6 +166,7 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(node, "MAX_NODES", 100)
 
     def chain(x, length):
+        x = g.element(x, 0)
         for _ in range(length):
             x = g.apply(np.sin, x)
         return x
