@@ -103,12 +103,12 @@ def sample(
     )
     if resume is not None and not isinstance(resume, Result):
         raise TypeError(f"resume must be an earlier result, got {type(resume).__name__}")
+    layout = function.own_layout
     if resume is not None and x0 is None and resume.table.size:
-        layout, constraints, points = read_parameters(
-            resume.draws[0, -1], bounds, None, resume.layout
-        )
-    else:
-        layout, constraints, points = read_parameters(x0, bounds, names, function.own_layout)
+        x0, layout = resume.draws[0, -1], resume.layout
+    layout, constraints, points = read_parameters(x0, bounds, names, layout)
+    if resume is not None and bounds is None and layout.shapes == resume.layout.shapes:
+        layout, constraints = resume.layout, resume.space.constraints
     if chains is None:
         chains = len(resume.table) if resume else len(points) if len(points) > 1 else DEFAULT_CHAINS
     options = Options(
