@@ -29,6 +29,7 @@ cdef class Mixture(Proposal):
         self.proposals, self.weights, self.count = list(proposals), weights, len(proposals)
         self.storage = bytearray(self.count * sizeof(Part))
         self.parts = <Part*>&self.storage[0]
+        cdef Py_ssize_t k
         for k, proposal in enumerate(self.proposals):
             self.parts[k] = Part(<PyObject*><Proposal?>proposal, log(self.weights[k]))
         super().__init__(
