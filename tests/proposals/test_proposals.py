@@ -48,7 +48,9 @@ GIVEN = {
     "student": Independence(MEAN, SCALES**2, degrees_of_freedom=3),
     "students": StudentMixture(TWO_MEANS, TWO_COVARIANCES, weights=[2, 1], degrees_of_freedom=5),
     "crank-nicolson": CrankNicolson(TWO_MEANS, TWO_COVARIANCES, degrees_of_freedom=3, step=0.8),
-    "gaussian crank-nicolson": CrankNicolson([MEAN], [2 * COVARIANCE], degrees_of_freedom=np.inf, step=0.5),
+    "gaussian crank-nicolson": CrankNicolson(
+        [MEAN], [2 * COVARIANCE], degrees_of_freedom=np.inf, step=0.5
+    ),
     "laplace": Laplace(MEAN, np.linalg.inv(COVARIANCE), scale=1.3),
     "laplace walk": LaplaceRandomWalk(np.linalg.inv(COVARIANCE), scale=1),
     "evolution": DifferentialEvolution(CASES["gaussian"].exact(20, 9), scale=0.6),
@@ -122,6 +124,14 @@ def test_a_discrete_asymmetric_proposal_mixes_with_a_native_one():
     result = fm.sample(log_prob, {"k": 2}, bounds={"k": fm.Integer(0)}, kernel=kernel, seed=1)
     for values, exact in [(result["k"], 3), (result["k"] == 0, np.exp(-3))]:
         assert abs(values.mean() - exact) < battery.LIMIT * fm.diagnostics.mcse(values)
+
+
+def test_a_python_proposal_moves_a_simplex_in_the_users_terms():
+    def shuffle_mass(p, rng):
+        step = 0.15 * rng.standard_normal(3)
+        return {"w": p["w"] + step - step.mean(), "c": p["c"] + 0.7 * rng.standard_normal(2)}, 0
+
+    battery.check_invariance(Metropolis(shuffle_mass), CASES["structured"], chains=1500)
 
 
 def uniform(low, high):

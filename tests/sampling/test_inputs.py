@@ -48,7 +48,9 @@ def test_any_form_of_value(form, native):
         return -np.floor(np.sum(x**2))
 
     options = {"kernel": Metropolis(RandomWalk(1)), "warmup": 0, "native": native}
-    np.testing.assert_array_equal(draws(lambda x: form(steps(x)), **options), draws(steps, **options))
+    np.testing.assert_array_equal(
+        draws(lambda x: form(steps(x)), **options), draws(steps, **options)
+    )
 
 
 @pytest.mark.parametrize(
@@ -152,7 +154,9 @@ def test_a_start_on_a_bound_and_bounds_that_stand_for_infinity():
     def log_prob(x):
         return np.log(x[0]) - x[0] + bell(1e6 * x[1:])
 
-    result = fm.sample(log_prob, [0, 0, 0], bounds=[(0, 1e300), (-1e30, 1e30), (-1e12, None)], seed=1)
+    result = fm.sample(
+        log_prob, [0, 0, 0], bounds=[(0, 1e300), (-1e30, 1e30), (-1e12, None)], seed=1
+    )
     assert result.converged
     np.testing.assert_allclose(result.draws.std(axis=(0, 1)), [2**0.5, 1e-6, 1e-6], rtol=0.2)
 

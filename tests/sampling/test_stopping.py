@@ -105,7 +105,10 @@ def test_plus_infinity_is_an_error(native):
 
 
 def test_an_exception_keeps_its_traceback_point_and_draws():
-    calls, options = itertools.count(), {"kernel": Metropolis(RandomWalk(1)), "warmup": 0, "seed": 1}
+    calls, options = (
+        itertools.count(),
+        {"kernel": Metropolis(RandomWalk(1)), "warmup": 0, "seed": 1},
+    )
 
     def fragile(p):
         if next(calls) == 1000:
@@ -150,7 +153,9 @@ def test_a_callback_sees_the_run_and_can_stop_it():
         seen.append(result.draws.shape[1])
         return seen[-1] >= 300
 
-    stopped = doubted("Not converged", bell, [0, 0], draws=5000, callback=watch, target_ess=1e4, seed=1)
+    stopped = doubted(
+        "Not converged", bell, [0, 0], draws=5000, callback=watch, target_ess=1e4, seed=1
+    )
     assert stopped.stop_reason == "callback"
     assert seen[0] == 0
     assert 300 <= seen[-1] == stopped.draws.shape[1] < 500

@@ -67,8 +67,7 @@ class Layout:
 
     def describe(self, vector: Array, most: int = 12) -> str:
         """A point, for a message."""
-        shown = [
-            f"{label}={float(x)!r}"
-            for label, x in zip(self.labels[:most], vector[:most], strict=True)
-        ]
-        return ", ".join(shown + ["..."] * (self.size > most))
+        pairs = zip(self.labels[:most], vector, strict=False)  # a row may go on past its point
+        return ", ".join(
+            [f"{label}={float(x)!r}" for label, x in pairs] + ["..."] * (self.size > most)
+        )

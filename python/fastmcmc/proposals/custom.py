@@ -48,7 +48,11 @@ class Custom(Proposal):
         return constraints.low, constraints.high
 
     def build(self, space: Space) -> NativeProposal:
-        layout, log_density = space.free_layout, self.log_density
+        layout, log_density, discrete = space.layout, self.log_density, space.discrete
+        # Without a simplex or an ordered vector, only rounding separates the two sets of coordinates.
+        mapped = not np.isin(space.constraints.kinds, ["real", "integer"]).all()
+        plain = not mapped and not discrete.any()
+        pooled = self.continuous and plain
 
         def density(point: Array, origin: Array) -> float:
             assert log_density is not None
@@ -69,11 +73,25 @@ class Custom(Proposal):
                 raise ValueError(f"a proposal must give {layout.size} parameters, got {len(point)}")
             if log_density is None:
                 return point, as_number(returned[1], "the proposal's log ratio")
-            return point, 0.0 if self.continuous else density(current, point) - density(
-                point, current
-            )
+            return point, 0.0 if pooled else density(current, point) - density(point, current)
 
-        return CallbackProposal(layout.size, propose, density if self.continuous else None)
+        def propose_free(free: Array, rng: np.random.Generator) -> tuple[Array, float]:
+            assert space.transform is not None
+            (current,), (jacobian,) = space.transform.constrain(free[None])
+            point, log_ratio = propose(current, rng)
+            moved = space.transform.unconstrain(point[None])
+            if (moved[0, discrete] % 1).any():
+                raise ValueError(f"an Integer() was proposed a fraction: {layout.describe(point)}")
+            # A continuous move may have left an integer anywhere in its cell; it keeps its place.
+            moved[0, discrete] += free[discrete] - current[space.parameter_of][discrete]
+            new_jacobian = space.transform.constrain(moved)[1][0]
+            if not np.isfinite(new_jacobian):
+                return free, -math.inf
+            return moved[0], log_ratio + jacobian - new_jacobian
+
+        return CallbackProposal(
+            len(discrete), propose if plain else propose_free, density if pooled else None
+        )
 
 
 def as_number(value: Any, name: str) -> float:
