@@ -143,35 +143,46 @@ cdef inline Line line(double* x, Py_ssize_t start, Py_ssize_t stride, int lanes)
     return result
 
 
-cdef inline void subtract_some(
+cdef inline void some_products(
     Line out, Line first, Py_ssize_t apart, Line shared, Py_ssize_t length, Py_ssize_t i,
-    int together, int lanes,
+    bint subtract, int together, int lanes,
 ) noexcept nogil:
-    cdef vector[4] sums
+    cdef vector[8] sums
     cdef vector weight
     cdef Py_ssize_t j, k
     for j in range(together):
-        sums[j] = get(out.start, (i + j) * out.stride, lanes)
+        sums[j] = splat(0)
     for k in range(length):
-        weight = -get(shared.start, k * shared.stride, lanes)
+        weight = get(shared.start, k * shared.stride, lanes)
         for j in range(together):
             sums[j] = fused(
                 weight, get(first.start, (i + j) * apart + k * first.stride, lanes), sums[j]
             )
     for j in range(together):
+        if subtract:
+            sums[j] = get(out.start, (i + j) * out.stride, lanes) - sums[j]
         put(out.start, (i + j) * out.stride, lanes, sums[j])
 
 
-cdef void subtract_products(
+cdef inline void products(
+    Line out, Py_ssize_t count, Line first, Py_ssize_t apart, Line shared, Py_ssize_t length,
+    bint subtract, int lanes,
+) noexcept nogil:
+    """Each element of `out` gets, or loses, `shared` times a line. The lines lie `apart`."""
+    cdef Py_ssize_t i
+    for i in range(0, count - 7, 8):
+        some_products(out, first, apart, shared, length, i, subtract, 8, lanes)
+    if count & 4:
+        some_products(out, first, apart, shared, length, count & ~7, subtract, 4, lanes)
+    for i in range(count & ~3, count):
+        some_products(out, first, apart, shared, length, i, subtract, 1, lanes)
+
+
+cdef inline void subtract_products(
     Line out, Py_ssize_t count, Line first, Py_ssize_t apart, Line shared, Py_ssize_t length,
     int lanes,
 ) noexcept nogil:
-    """From each element of `out`, subtract `shared` times a line. The lines lie `apart`."""
-    cdef Py_ssize_t i
-    for i in range(0, count - 3, 4):
-        subtract_some(out, first, apart, shared, length, i, 4, lanes)
-    for i in range(count & ~3, count):
-        subtract_some(out, first, apart, shared, length, i, 1, lanes)
+    products(out, count, first, apart, shared, length, True, lanes)
 
 
 cdef void scale(Line values, Py_ssize_t count, vector factor, int lanes) noexcept nogil:
@@ -184,25 +195,21 @@ cdef void scale(Line values, Py_ssize_t count, vector factor, int lanes) noexcep
 cdef api int matmul(Step* step) noexcept nogil:
     """`count` products. Details: their rows, inner size and columns."""
     cdef Py_ssize_t rows = step.details[0], inner = step.details[1], columns = step.details[2]
-    cdef Py_ssize_t k, i, size = step.count * rows * columns
+    cdef Py_ssize_t k, i
     cdef int lanes = step.lanes
-    for i in range(size):
-        put(step.out, i, lanes, splat(0))
     for k in range(step.count):
         for i in range(columns if rows > columns else 0):
-            subtract_products(
+            products(
                 line(step.out, k * rows * columns + i, columns, lanes), rows,
                 line(step.a, k * rows * inner, 1, lanes), inner,
-                line(step.b, k * inner * columns + i, columns, lanes), inner, lanes,
+                line(step.b, k * inner * columns + i, columns, lanes), inner, False, lanes,
             )
         for i in range(0 if rows > columns else rows):
-            subtract_products(
+            products(
                 line(step.out, (k * rows + i) * columns, 1, lanes), columns,
                 line(step.b, k * inner * columns, columns, lanes), 1,
-                line(step.a, (k * rows + i) * inner, 1, lanes), inner, lanes,
+                line(step.a, (k * rows + i) * inner, 1, lanes), inner, False, lanes,
             )
-    for i in range(size):
-        put(step.out, i, lanes, splat(0) - get(step.out, i, lanes))
     return 0
 
 
@@ -228,6 +235,28 @@ cdef api int cholesky(Step* step) noexcept nogil:
     if lane_bits(failed):
         for i in range(n * n):
             put(factor, i, lanes, choose(failed, splat(NAN), get(factor, i, lanes)))
+    return 0
+
+
+cdef api int cholesky_adjoint(Step* step) noexcept nogil:
+    """The symmetric S for which S a has the lower triangle of b, a column at a time."""
+    cdef Py_ssize_t i, j, turn, n = step.count
+    cdef int lanes = step.lanes
+    cdef Line column, row
+    cdef vector inverse, value
+    for turn in range(n):
+        j = n - 1 - turn
+        column, row = line(step.a, j * n + j + n, n, lanes), line(step.out, j * n + j + 1, 1, lanes)
+        inverse = splat(1) / get(step.a, j * n + j, lanes)
+        products(row, turn, line(step.out, (j + 1) * (n + 1), 1, lanes), n, column, turn, False,
+                 lanes)
+        for i in range(j + 1, n):
+            value = (get(step.b, i * n + j, lanes) - get(step.out, j * n + i, lanes)) * inverse
+            put(step.out, i * n + j, lanes, value)
+            put(step.out, j * n + i, lanes, value)
+        products(line(step.out, j * n + j, 1, lanes), 1, row, 0, column, turn, False, lanes)
+        value = (get(step.b, j * n + j, lanes) - get(step.out, j * n + j, lanes)) * inverse
+        put(step.out, j * n + j, lanes, value)
     return 0
 
 

@@ -4,13 +4,13 @@
 from libc cimport math
 
 from mcmc_core.program.lanes cimport (
-    HAS_FUSED, a, at_most, b, below, c, choose, each, each_double, fused, is_nan, is_zero,
-    lane_bits, larger, magnitude, only, root, round_down, same, smaller, splat, truth, vector, x,
+    HAS_FUSED, a, at_most, b, below, both_nonzero, c, choose, each, each_double, exponential, fused,
+    is_nan, is_zero, lane_bits, larger, magnitude, only, root, round_down, same, smaller, splat,
+    truth, vector, x,
 )
 from mcmc_core.program.step cimport Step
 from mcmc_core.vector.elementary cimport (
-    VECTOR_WIDTH, WAVE_RANGE, vector_exp, vector_expm1, vector_log, vector_log1p, vector_tanh,
-    vector_wave,
+    VECTOR_WIDTH, WAVE_RANGE, vector_expm1, vector_log, vector_log1p, vector_tanh, vector_wave,
 )
 
 WIDTH = VECTOR_WIDTH
@@ -69,11 +69,11 @@ cdef api int sign(Step* step) noexcept nogil:
 
 
 cdef api int masked_product(Step* step) noexcept nogil:
-    return each(step, only(~(is_zero(a) | is_zero(b)), a * b))
+    return each(step, only(both_nonzero(a, b), a * b))
 
 
-cdef api int gap(Step* step) noexcept nogil:
-    return each(step, only(~same(a, b), -magnitude(a - b)))
+cdef api int decay(Step* step) noexcept nogil:
+    return each(step, exponential(only(~same(a, b), -magnitude(a - b))))
 
 
 cdef api int share(Step* step) noexcept nogil:
@@ -103,7 +103,7 @@ cdef api int product_over(Step* step) noexcept nogil:
 
 
 cdef api int masked_product_plus(Step* step) noexcept nogil:
-    return each(step, only(~(is_zero(a) | is_zero(b)), a * b) + c)
+    return each(step, only(both_nonzero(a, b), a * b) + c)
 
 
 cdef api int sum_plus(Step* step) noexcept nogil:
@@ -153,7 +153,7 @@ cdef api int not_equal(Step* step) noexcept nogil:
 
 
 cdef api int logical_and(Step* step) noexcept nogil:
-    return each(step, truth(~(is_zero(a) | is_zero(b))))
+    return each(step, truth(both_nonzero(a, b)))
 
 
 cdef api int logical_or(Step* step) noexcept nogil:
@@ -237,7 +237,7 @@ cdef api int remainder(Step* step) noexcept nogil:
 # Transcendental functions.
 
 cdef api int exp(Step* step) noexcept nogil:
-    return each_double(step, vector_exp(x))
+    return each(step, exponential(a))
 
 
 cdef api int expm1(Step* step) noexcept nogil:

@@ -23,12 +23,12 @@ VECTOR_INLINE vector get(const double* x, Py_ssize_t i, int lanes) {
 VECTOR_INLINE void put(double* x, Py_ssize_t i, int lanes, vector value) {
     if (lanes == 1) x[i] = value[0]; else ((vector*)x)[i] = value;
 }
-#define lane_of(x, j) ((x)[j])
 
 #define below(x, y) ((x) < (y))
 #define at_most(x, y) ((x) <= (y))
 #define same(x, y) ((x) == (y))
 #define is_zero(x) ((x) == 0)
+#define both_nonzero(x, y) (((x) != 0) & ((y) != 0))
 #define is_nan(x) ((x) != (x))
 VECTOR_INLINE vector choose(mask m, vector x, vector y) {
     return (vector)((m & (mask)x) | (~m & (mask)y));
@@ -59,6 +59,17 @@ VECTOR_INLINE vector mantissa(vector x) {
 }
 /* For integers from 0 to 2^52. */
 VECTOR_INLINE vector to_vector(mask n) { return (vector)(n | (mask)splat(0x1p52)) - 0x1p52; }
+
+VECTOR_INLINE vector exponential(vector x) {
+#ifdef __AVX512F__
+    return register_exp(x);
+#else
+    double numbers[VECTOR_WIDTH];
+    memcpy(numbers, &x, VECTOR_BYTES);
+    EACH_LANE numbers[j] = vector_exp(numbers[j]);
+    return load(numbers);
+#endif
+}
 
 #if defined(__AVX512F__)
 #define fused(x, y, z) ((vector)_mm512_fmadd_pd(x, y, z))

@@ -11,12 +11,12 @@ cdef extern from "mcmc_core/program/lanes.h" nogil:
     vector load(const double* x) noexcept
     vector get(const double* x, Py_ssize_t i, int lanes) noexcept
     void put(double* x, Py_ssize_t i, int lanes, vector value) noexcept
-    double lane_of(vector x, int lane) noexcept
 
     mask below(vector x, vector y) noexcept
     mask at_most(vector x, vector y) noexcept
     mask same(vector x, vector y) noexcept
     mask is_zero(vector x) noexcept
+    mask both_nonzero(vector x, vector y) noexcept
     mask is_nan(vector x) noexcept
     unsigned int lane_bits(mask m) noexcept
     vector choose(mask m, vector x, vector y) noexcept
@@ -28,6 +28,7 @@ cdef extern from "mcmc_core/program/lanes.h" nogil:
     vector larger(vector x, vector y) noexcept
     vector smaller(vector x, vector y) noexcept
     vector fused(vector x, vector y, vector z) noexcept
+    vector exponential(vector x) noexcept
     vector root(vector x) noexcept
     vector round_down(vector x) noexcept
     double across(vector x) noexcept

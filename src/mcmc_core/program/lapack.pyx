@@ -47,6 +47,32 @@ cdef api int cholesky(Step* step) noexcept nogil:
     return 0
 
 
+cdef void reverse_cholesky(double* factor, double* out, int n, int stride) noexcept nogil:
+    """By halves: the last diagonal block, the block beside it, then the first diagonal block."""
+    if n == 1:
+        out[0] /= factor[0]
+        return
+    cdef int first = n // 2, second = n - first
+    cdef Py_ssize_t i, j, below = <Py_ssize_t>first * stride
+    cdef double one = 1, minus = -1
+    reverse_cholesky(factor + below + first, out + below + first, second, stride)
+    dgemm("N", "N", &first, &second, &second, &minus, factor + below, &stride,
+          out + below + first, &stride, &one, out + below, &stride)
+    dtrsm("L", "U", "N", "N", &first, &second, &one, factor, &stride, out + below, &stride)
+    dgemm("N", "T", &first, &first, &second, &minus, factor + below, &stride, out + below, &stride,
+          &one, out, &stride)
+    for i in range(first):
+        for j in range(first, n):
+            out[i * stride + j] = out[j * stride + i]
+    reverse_cholesky(factor, out, first, stride)
+
+
+cdef api int cholesky_adjoint(Step* step) noexcept nogil:
+    memcpy(step.out, step.b, step.count * step.count * sizeof(double))
+    reverse_cholesky(step.a, step.out, step.count, step.count)
+    return 0
+
+
 cdef void substitute(Step* step, char* triangle, bint transposed, char* diagonal) noexcept nogil:
     """Solve in place with a as LAPACK sees it, or with its transpose."""
     cdef int n = step.count, columns = step.details[0]

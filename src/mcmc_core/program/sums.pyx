@@ -4,9 +4,9 @@
 from libc.math cimport INFINITY, M_LN2
 
 from mcmc_core.program.lanes cimport (
-    a, across, add_to_result, at_most, b, below, c, choose, exponent, fused, get, is_zero,
-    lane_bits, larger, leading, load, mantissa, mask, only, put, smaller, splat, summed, to_vector,
-    vector,
+    a, across, add_to_result, at_most, b, below, both_nonzero, c, choose, exponent, fused, get,
+    is_zero, lane_bits, larger, leading, load, mantissa, mask, only, put, smaller, splat, summed,
+    to_vector, vector,
 )
 from mcmc_core.program.step cimport Step
 from mcmc_core.vector.elementary cimport VECTOR_WIDTH, vector_log, vector_log1p
@@ -25,7 +25,7 @@ cdef api int sum_triple_products(Step* step) noexcept nogil:
 
 
 cdef api int sum_masked_products(Step* step) noexcept nogil:
-    return summed(step, only(~(is_zero(a) | is_zero(b)), a * b))
+    return summed(step, only(both_nonzero(a, b), a * b))
 
 
 cdef api int sum_quotients(Step* step) noexcept nogil:

@@ -58,6 +58,33 @@ VECTOR_INLINE double vector_exp(double x) {
     return (1.0 + excess) * first * second;
 }
 
+#ifdef __AVX512F__
+#include <immintrin.h>
+/* The same on a whole register, in half the time: a table of 2^(j / 16) shortens the series. Its
+   term in r^7 is folded into the lower ones (Chebyshev economisation). */
+VECTOR_INLINE __m512d register_exp(__m512d x) {
+    const __m512d low = {
+        0x1.0000000000000p+0, 0x1.0b5586cf9890fp+0, 0x1.172b83c7d517bp+0, 0x1.2387a6e756238p+0,
+        0x1.306fe0a31b715p+0, 0x1.3dea64c123422p+0, 0x1.4bfdad5362a27p+0, 0x1.5ab07dd485429p+0};
+    const __m512d high = {
+        0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0, 0x1.9c49182a3f090p+0,
+        0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0, 0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0};
+#define ALL _mm512_set1_pd
+    x = _mm512_max_pd(ALL(-746.0), _mm512_min_pd(ALL(710.0), x));
+    __m512d shifted = _mm512_fmadd_pd(x, ALL(0x1.71547652b82fep0), ALL(ROUNDER / 16));
+    __m512d k = shifted - ROUNDER / 16;
+    __m512d r = _mm512_fmadd_pd(k, ALL(-LN2_LOW), _mm512_fmadd_pd(k, ALL(-LN2_HIGH), x));
+    __m512d series = _mm512_fmadd_pd(r, ALL(1.0 / 720), ALL(0x1.11126f9f3720dp-7));
+    series = _mm512_fmadd_pd(series, r, ALL(1.0 / 24));
+    series = _mm512_fmadd_pd(series, r, ALL(0x1.5555555403cf0p-3));
+    series = _mm512_fmadd_pd(series, r, ALL(0.5));
+    series = _mm512_fmadd_pd(series, r, ALL(0x1.000000000000ap+0));
+#undef ALL
+    __m512d power = _mm512_permutex2var_pd(low, _mm512_castpd_si512(shifted), high);
+    return _mm512_scalef_pd(_mm512_fmadd_pd(power * r, series, power), k);
+}
+#endif
+
 VECTOR_INLINE double vector_expm1(double x) {
     double first, second, excess = exp_parts(x, &first, &second), scale = first * second;
     return x > 700.0 ? (1.0 + excess) * first * second : multiply_add(excess, scale, scale - 1.0);

@@ -16,7 +16,14 @@ from fastmcmc.tracing.graph.elementwise import (
     elementwise,
     maximum,
 )
-from fastmcmc.tracing.graph.indexing import CONCATENATE, VIEW, broadcast_to, concatenate, view
+from fastmcmc.tracing.graph.indexing import (
+    CONCATENATE,
+    GATHER,
+    VIEW,
+    broadcast_to,
+    concatenate,
+    view,
+)
 from fastmcmc.tracing.graph.node import CONSTANT, Node, Value, shape_of, size_of
 from fastmcmc.tracing.graph.reductions import SUM, total
 from fastmcmc.tracing.graph.special import UNKNOWN
@@ -92,6 +99,12 @@ def _with_factor(adjoint: Adjoint, factor: Value, into_array: bool) -> Adjoint:
     return number, _times(scale, factor, masked), array, masked
 
 
+def _gathers_everything(node: Node) -> bool:
+    if node.op is not GATHER or node.size < node.args[0].size:
+        return False
+    return bool(np.bincount(node.params.value.reshape(-1), minlength=node.args[0].size).all())
+
+
 def _central_difference(node: Node, position: int) -> Value:
     """For a path met after the program has promised a gradient."""
     before, (x, *after) = node.args[:position], node.args[position:]
@@ -147,9 +160,10 @@ class _Sweep:
             if op is CALL and not node.params.has_gradient:
                 raise ValueError("a branch calls a target that has no gradient")
             array = broadcast_to(array, node.shape)
+            masked = masked or (op.masks and not _gathers_everything(node))
             for arg, rule in zip(args, op.derivative, strict=True):
                 if rule is not None and arg.op is not CONSTANT:
-                    self._send(arg, (number, scale, rule(node, array, *args), masked or op.masks))
+                    self._send(arg, (number, scale, rule(node, array, *args), masked))
 
     def _send(self, node: Node, adjoint: Adjoint) -> None:
         number, scale, array, masked = adjoint

@@ -1,7 +1,4 @@
-"""A sum of squares of many residuals that are linear in a few coefficients.
-
-With the columns A = QR, |A c|² = |R c|², whose cost no longer depends on the amount of data.
-"""
+"""Sums of squared residuals, at a cost that no longer depends on the amount of data."""
 
 import numpy as np
 
@@ -16,8 +13,8 @@ from fastmcmc.tracing.graph.elementwise import (
     isfinite,
     square,
 )
-from fastmcmc.tracing.graph.indexing import FILL, VIEW, concatenate
-from fastmcmc.tracing.graph.node import CONSTANT, Node, Value
+from fastmcmc.tracing.graph.indexing import FILL, GATHER, VIEW, concatenate, take
+from fastmcmc.tracing.graph.node import CONSTANT, Node, Value, ordered
 from fastmcmc.tracing.graph.products import EXPAND, matmul
 from fastmcmc.tracing.graph.reductions import total
 
@@ -37,10 +34,11 @@ class _NotLinearError(Exception):
 
 
 def sum_of_squares(residual: Node, weights: np.ndarray | None) -> Value:
-    """The sum of `weights * residual**2`, or None if this is no way to speed it up."""
+    """The sum of `weights * residual**2` if that is linear in a few coefficients; otherwise None.
+
+    With their columns A = QR, it is |A c|² = |R c|².
+    """
     n = residual.size
-    if n < 24 or (weights is not None and not weights.min() >= 0):
-        return None
     try:
         coefficients = list(_Reader(0, 1).columns(residual))
     except (_NotLinearError, RecursionError):
@@ -59,7 +57,7 @@ def sum_of_squares(residual: Node, weights: np.ndarray | None) -> Value:
             fresh[at : at + coefficient.size] = columns
             at += coefficient.size
         if weights is not None:
-            fresh *= np.sqrt(weights.reshape(-1)[start:stop])
+            fresh *= np.sqrt(weights[start:stop])
         triangle = np.linalg.qr(block.T, mode="r").T
     norms = np.square(triangle).sum(axis=1)
     if not np.isfinite(norms).all():
@@ -121,3 +119,62 @@ class _Reader:
         return (
             constant.value.reshape(-1)[self.rows] if constant.shape else np.array([constant.value])
         )
+
+
+def pooled_squares(residual: Node, weights: np.ndarray | None) -> Value:
+    """The same sum if many observations share each prediction, as in groups; otherwise None.
+
+    It is the sum of squares within the groups, a constant, plus that of the groups' means.
+    """
+    observed, predicted = _observed_and_predicted(residual)
+    steps, inputs = _elementwise_steps(predicted)
+    if observed is None or not inputs:
+        return None
+    groups = np.zeros(residual.size, np.int64)
+    for column in inputs.values():
+        sample = column[:: 1 + column.size // 4096]
+        if 2 * len(np.unique(sample)) > sample.size:
+            return None
+        levels = np.unique(column.view(np.int64), return_inverse=True)[1]
+        _, firsts, groups = np.unique(groups * (levels.max() + 1) + levels, True, True)
+    weights = np.ones(residual.size) if weights is None else weights
+    sizes = np.bincount(groups, weights)
+    means = np.bincount(groups, weights * observed) / sizes
+    within = weights @ np.square(observed - means[groups])
+    if 2 * len(sizes) > residual.size or not weights @ observed**2 < MAX_CANCELLATION * within:
+        return None
+    pooled = {node: take(node, firsts) for node in inputs}
+    for node in steps:
+        pooled[node] = elementwise(node.op, *[pooled.get(arg, arg) for arg in node.args])
+    return total(square(pooled[predicted] - means) * sizes) + within
+
+
+def _observed_and_predicted(residual: Node) -> tuple[np.ndarray | None, Node]:
+    """A constant array and the rest, whose difference is the residual up to its sign."""
+    if residual.op is SUBTRACT:
+        for observed, predicted in (residual.args, residual.args[::-1]):
+            if observed.op is CONSTANT and observed.shape:
+                return observed.value.reshape(-1), predicted
+        first, second = residual.args
+        if first.op is SUBTRACT and first.args[0].op is CONSTANT and first.args[0].shape:
+            return first.args[0].value.reshape(-1), first.args[1] + second
+    return None, residual
+
+
+def _elementwise_steps(x: Node) -> tuple[list[Node], dict[Node, np.ndarray]]:
+    """The element-wise nodes that make `x`, and for each array that they read, what tells its
+    elements apart. There are no arrays if one of them is neither constant nor gathered.
+    """
+    inputs, steps, outside, stack = {}, set(), [], [x]
+    while stack:
+        node = stack.pop()
+        if node.size == 1 or node.op is CONSTANT or node.op is GATHER:
+            outside.append(node)
+            if node.size > 1:
+                inputs[node] = (node if node.op is CONSTANT else node.params).value.reshape(-1)
+        elif not node.op.elementwise or node.op is FILL:
+            return [], {}
+        elif node not in steps:
+            steps.add(node)
+            stack += node.args
+    return ordered([x], known=outside), inputs

@@ -23,7 +23,7 @@ from fastmcmc.tracing.graph.elementwise import (
 from fastmcmc.tracing.graph.indexing import view
 from fastmcmc.tracing.graph.node import CONSTANT, Node, Value
 from fastmcmc.tracing.graph.reductions import total
-from fastmcmc.tracing.graph.special import LN2, LN10, smaller_over_larger
+from fastmcmc.tracing.graph.special import DECAY, LN2, LN10
 
 # Past this size a second copy of a constant, as reciprocals, costs more memory than it is worth.
 MAX_RECIPROCALS = 1 << 17
@@ -74,7 +74,7 @@ RULES: Rules = {
     "power": _power,
     "divide": _divide,
     "sum": _sum,
-    "logaddexp": lambda node, a, b: maximum(a, b) + log1p(smaller_over_larger(a, b)),
+    "logaddexp": lambda node, a, b: maximum(a, b) + log1p(elementwise(DECAY, a, b)),
     "log2": lambda node, x: log(x) * (1 / LN2),
     "log10": lambda node, x: log(x) * (1 / LN10),
     "exp2": lambda node, x: exp(x * LN2),

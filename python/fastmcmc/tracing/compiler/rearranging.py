@@ -1,9 +1,11 @@
 """Algebra that saves work, done before the gradient is taken so that the gradient saves it too."""
 
+import itertools
+
 import numpy as np
 
 from fastmcmc.tracing.compiler.factors import is_moderate, is_one, provided, split_factor
-from fastmcmc.tracing.compiler.least_squares import sum_of_squares
+from fastmcmc.tracing.compiler.least_squares import pooled_squares, sum_of_squares
 from fastmcmc.tracing.compiler.rewriting import Rules
 from fastmcmc.tracing.graph.elementwise import (
     ADD,
@@ -23,9 +25,9 @@ from fastmcmc.tracing.graph.elementwise import (
 )
 from fastmcmc.tracing.graph.factorizations import SOLVE, solve, solve_triangular
 from fastmcmc.tracing.graph.indexing import FILL, VIEW, transpose, view
-from fastmcmc.tracing.graph.node import CONSTANT, Node, Value, is_variable, plain
-from fastmcmc.tracing.graph.products import matmul
-from fastmcmc.tracing.graph.reductions import total
+from fastmcmc.tracing.graph.node import CONSTANT, Node, Operation, Value, build, is_variable, plain
+from fastmcmc.tracing.graph.products import EXPAND, matmul
+from fastmcmc.tracing.graph.reductions import summing, total
 
 MAX_DEPTH = 10
 MAX_TERMS = 40
@@ -58,24 +60,58 @@ class _Sum:
             return provided(factor, is_moderate(factor)) * self.of(rest, depth - 1)
         if not is_one(factor) and is_moderate(factor):
             return factor * self.of(rest, depth - 1)
-        quick = _least_squares(x)
-        return total(x) if quick is None else quick
+        for shortcut in (_squares, _quadratic_form):
+            if (quick := shortcut(x)) is not None:
+                return quick
+        return total(x)
 
 
-def _least_squares(x: Node) -> Value:
-    if x.op is SQUARE:
-        return sum_of_squares(x.args[0], None)
+def _squares(x: Node) -> Value:
+    weights = None
     if x.op is MULTIPLY or x.op is DIVIDE:
         squares, by = x.args[::-1] if x.op is MULTIPLY and x.args[0].op is CONSTANT else x.args
-        if squares.op is SQUARE and by.op is CONSTANT and by.shape == squares.shape:
-            return sum_of_squares(squares.args[0], by.value if x.op is MULTIPLY else 1 / by.value)
+        if squares.op is not SQUARE or by.op is not CONSTANT or by.shape != squares.shape:
+            return None
+        x, weights = squares, (by.value if x.op is MULTIPLY else 1 / by.value).reshape(-1)
+    if x.op is not SQUARE or x.size < 24 or (weights is not None and not weights.min() > 0):
+        return None
+    quick = sum_of_squares(x.args[0], weights)
+    return pooled_squares(x.args[0], weights) if quick is None else quick
+
+
+# The product of x and S x for a symmetric S, whose gradient needs no second matrix product.
+QUADRATIC_FORM = Operation(
+    "quadratic_form",
+    lambda node, x, product: x.reshape(-1) @ product.reshape(-1),
+    (lambda node, adjoint, x, product: 2.0 * adjoint * product, None),
+    lambda node: summing("sum_products", node, 0.04),
+)
+
+
+def _quadratic_form(x: Node) -> Value:
+    if x.op is not MULTIPLY:
+        return None
+    for vector, product in itertools.permutations(map(_flat, x.args)):
+        if product.op is EXPAND and product.params.shape == (x.size, x.size):
+            factor, inner = split_factor(product.args[0])
+            matrix = product.params.value
+            if is_variable(factor) or not is_moderate(factor) or _flat(inner) is not vector:
+                continue
+            product = matmul((matrix + matrix.T) / 2, inner)
+            return factor * build(QUADRATIC_FORM, [inner, product], ())
     return None
+
+
+def _flat(x: Node) -> Node:
+    """`x` before any reshaping."""
+    while x.op is VIEW and x.size == x.args[0].size:
+        x = x.args[0]
+    return x
 
 
 def _inverted(x: Node) -> Node | None:
     """The matrix that `x` is the inverse of."""
-    while x.op is VIEW and x.size == x.args[0].size:
-        x = x.args[0]
+    x = _flat(x)
     if x.op is SOLVE and not x.params and np.array_equal(x.args[1].value, np.eye(x.shape[0])):
         return x.args[2]
     return None

@@ -9,8 +9,8 @@ from fastmcmc.tracing.graph.indexing import CONCATENATE
 from fastmcmc.tracing.graph.instruction import STATUS
 from fastmcmc.tracing.graph.node import POSITION, Node
 
-BLOCK = 512  # doubles: about ten arrays fit in the first-level cache
-LONGEST_WHOLE = 768  # doubles in an array that is not worth a loop
+BLOCK = 768  # doubles: about eight arrays fit in the first-level cache
+LONGEST_WHOLE = 1024  # doubles in an array that is not worth a loop
 
 # For a view: the node that holds its memory, and its first element there.
 Aliases = dict[Node, tuple[Node, int]]

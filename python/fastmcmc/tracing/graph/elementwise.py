@@ -171,7 +171,7 @@ for _ufunc in (np.fmax, np.fmin):
         cost=0.3,
     )
 
-EXP = define(np.exp, lambda y, x: y, cost=0.4)
+EXP = define(np.exp, lambda y, x: y, cost=0.27)
 LOG = define(np.log, lambda y, x: 1.0 / x, cost=0.5)
 LOG1P = define(np.log1p, lambda y, x: 1.0 / (1.0 + x), cost=0.7)
 POWER = define(

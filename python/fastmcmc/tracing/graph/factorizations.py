@@ -40,13 +40,24 @@ def _cholesky_value(node: Node, matrix: np.ndarray) -> np.ndarray:
     return np.full(node.shape, np.nan) if failed or np.isnan(factor[-1, -1]) else factor
 
 
-def _cholesky_adjoint(factor: Node, adjoint: Value, matrix: Node) -> Value:
+def _cholesky_adjoint_value(node: Node, factor: np.ndarray, adjoint: np.ndarray) -> np.ndarray:
     """Murray (2016), "Differentiation of the Cholesky decomposition", equation 10."""
+    middle, inverse = np.tril(factor.T @ np.tril(adjoint)), np.linalg.inv(factor)
+    return inverse.T @ (middle + np.tril(middle, -1).T) @ inverse
+
+
+CHOLESKY_ADJOINT = Operation(
+    "cholesky_adjoint",
+    _cholesky_adjoint_value,
+    instruction=lambda node: _instruction(
+        "cholesky_adjoint", node.args, node.shape[0], node.shape[0] ** 3 / 3
+    ),
+)
+
+
+def _cholesky_adjoint(factor: Node, adjoint: Value, matrix: Node) -> Value:
     n = factor.shape[0]
-    halved = np.tri(n) - np.eye(n) / 2
-    middle = halved * matmul(transpose(factor), where(np.tri(n), adjoint, 0.0))
-    half = solve_triangular(factor, middle + transpose(middle), transposed=True)
-    return halved * solve_triangular(factor, transpose(half), transposed=True)
+    return (np.tri(n) - np.eye(n) / 2) * build(CHOLESKY_ADJOINT, [factor, adjoint], (n, n))
 
 
 CHOLESKY = Operation(

@@ -42,7 +42,7 @@ class Operation:
     instruction: Callable[[Node], Instruction] | None = None
     elementwise: bool = False
     ufunc: np.ufunc | None = None
-    cost: float = 0.04  # nominal nanoseconds per element
+    cost: float = 0.05  # nominal nanoseconds per element
     masks: bool = False  # the derivative can hide elements, which may then be NaN
     steps: bool = False  # rounding in an argument can make the result jump
 

@@ -20,29 +20,28 @@ from fastmcmc.tracing.graph.elementwise import (
     square,
     supports,
 )
-from fastmcmc.tracing.graph.node import Node, Operation, Value
+from fastmcmc.tracing.graph.node import Node, Operation, Value, is_variable
 
 LN2, LN10 = math.log(2), math.log(10)
 ROOT_PI, ROOT_2PI = math.sqrt(math.pi), math.sqrt(2 * math.pi)
 
-# -|a - b|, and 0 for equal infinities.
-GAP = define(lambda a, b: np.where(a == b, 0.0, -abs(a - b)), name="gap")
+# exp(-|a - b|), and 1 for equal infinities.
+DECAY = define(lambda a, b: np.exp(np.where(a == b, 0.0, -abs(a - b))), name="decay", cost=0.3)
+# exp(a) / (exp(a) + exp(b)), given their DECAY. It is for gradients, and has no derivative itself.
 SHARE = define(lambda a, b, e: np.where(a >= b, 1.0, e) / (1.0 + e), name="share", cost=0.16)
 
 
-def smaller_over_larger(a: Value, b: Value) -> Value:
-    """The ratio of exp(a) and exp(b) that is at most 1."""
-    return exp(elementwise(GAP, a, b))
+def _second_share(a: Value, b: Value) -> Value:
+    return elementwise(SHARE, b, a, elementwise(DECAY, a, b))
 
 
-def share(a: Value, b: Value) -> Value:
-    """exp(a) / (exp(a) + exp(b)), for gradients: it has no derivative itself."""
-    return elementwise(SHARE, a, b, smaller_over_larger(a, b))
+def _first_share(y: Node, a: Node, b: Node) -> Value:
+    if is_variable(b):
+        return 1.0 - _second_share(a, b)
+    return elementwise(SHARE, a, b, elementwise(DECAY, a, b))
 
 
-LOGADDEXP = define(
-    np.logaddexp, lambda y, a, b: share(a, b), lambda y, a, b: share(b, a), masks=True, cost=1.2
-)
+define(np.logaddexp, _first_share, lambda y, a, b: _second_share(a, b), masks=True, cost=LOOP_COST)
 define(np.sin, lambda y, x: apply(np.cos, x), cost=0.5)
 define(np.cos, lambda y, x: -apply(np.sin, x), cost=0.5)
 define(np.tanh, lambda y, x: 1.0 - square(y), cost=0.7)
@@ -120,7 +119,7 @@ UNKNOWN: Any = object()  # in place of a rule: the derivative in this argument h
 
 _SCIPY: dict[str, tuple[Rule, ...]] = {
     "expit": (lambda y, x: y * (1.0 - y),),
-    "log_expit": (lambda y, x: share(0.0, x),),
+    "log_expit": (lambda y, x: _second_share(x, 0.0),),
     "logit": (lambda y, x: 1.0 / (x * (1.0 - x)),),
     "log1p": (lambda y, x: 1.0 / (1.0 + x),),
     "expm1": (lambda y, x: y + 1.0,),
