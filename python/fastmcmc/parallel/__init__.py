@@ -1,0 +1,1 @@
+"""Calling a slow Python function on other processes, threads or machines."""
