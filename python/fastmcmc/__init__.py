@@ -12,18 +12,25 @@ from fastmcmc import (
     proposals,
 )
 from fastmcmc.notices import ConvergenceWarning
+from fastmcmc.parallel.pool import WorkerError
 from fastmcmc.parameters.constraints import Integer, Ordered, Simplex
 from fastmcmc.result.result import Result
+from fastmcmc.result.saving import load
 from fastmcmc.sampling.sample import sample, unfinished
+from fastmcmc.storage.archive import ArchiveError
+from fastmcmc.storage.locks import FileInUseError
 from fastmcmc.tracing import NativeFailure
 
 __all__ = [
+    "ArchiveError",
     "ConvergenceWarning",
+    "FileInUseError",
     "Integer",
     "NativeFailure",
     "Ordered",
     "Result",
     "Simplex",
+    "WorkerError",
     "adaptation",
     "diagnostics",
     "direct",
@@ -31,6 +38,7 @@ __all__ = [
     "finite",
     "gp",
     "kernels",
+    "load",
     "optimize",
     "proposals",
     "sample",

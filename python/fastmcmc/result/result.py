@@ -1,18 +1,23 @@
 """The draws of a run, and what is known about them."""
 
 import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastmcmc import diagnostics
-from fastmcmc.arguments import Array
+from fastmcmc.arguments import Array, as_count
 from fastmcmc.kernels.contract import Kernel
 from fastmcmc.optimize.survey import Survey
 from fastmcmc.parameters.layout import Layout
 from fastmcmc.parameters.space import Space
+from fastmcmc.result import derived, exports, plots, selection
+from fastmcmc.result.selection import Names
 from fastmcmc.result.state import State
+from fastmcmc.seeds import Seed
+from fastmcmc.storage.archive import FilePath
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,11 +144,125 @@ class Result:
 
     def summary(self, names: list[str] | None = None) -> diagnostics.Summary:
         """Estimates and diagnostics of `names`: by default the parameters, without the extras."""
-        if not self.table.shape[1]:
-            raise ValueError(f"there are no draws: the run stopped ({self.stop_reason}) in warm-up")
+        selection.require_draws(self)
         chosen = [names] if isinstance(names, str) else names or self.layout.shapes
         notes = [self.headline(), *self.doubts, *self.notes]
         return diagnostics.summary({name: self[name] for name in chosen}, notes=notes)
+
+    def map(
+        self,
+        function: Callable[..., Any],
+        *,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        seed: Seed = None,
+        thin: int = 1,
+        vectorized: bool = False,
+        workers: int | None = None,
+        executor: Any = None,
+    ) -> Any:
+        """`function(x, *args, **kwargs)` at each draw: an array (chain, draw, *shape).
+
+        `x` has the form that the log-probability got. A function that returns a dict or a tuple
+        gives a dict or a tuple of such arrays.
+
+        Args:
+            seed: For predictive draws. The call is then `function(x, rng, *args, **kwargs)`, with
+                a NumPy Generator. A parameter named `rng` gets one even without a seed.
+            thin: Use one draw in this many: `draws[:, ::thin]`.
+            vectorized: The function takes a batch of draws along a first axis.
+            workers, executor: Share the draws out, as in `sample`. The result is the same.
+        """
+        selection.require_draws(self)
+        return derived.map_draws(
+            function,
+            self.draws[:, :: as_count(thin, "thin")],
+            self.layout,
+            args=args,
+            kwargs=kwargs,
+            seed=seed,
+            vectorized=vectorized,
+            workers=workers,
+            executor=executor,
+        )
+
+    def to_dataframe(self) -> Any:
+        """A pandas table, indexed by chain and draw: parameters, `log_prob`, extras, statistics."""
+        return exports.to_dataframe(self)
+
+    def to_arviz(
+        self,
+        *,
+        log_likelihood: Any = None,
+        posterior_predictive: Any = None,
+        observed_data: Any = None,
+        args: Sequence[Any] = (),
+        seed: Seed = None,
+        coords: Mapping[str, Any] | None = None,
+        dims: Mapping[str, Sequence[str]] | None = None,
+    ) -> Any:
+        """An `InferenceData` for ArviZ 0.x, or an `xarray.DataTree` for ArviZ 1.x.
+
+        Args:
+            log_likelihood: One term for each observation, for `arviz.loo`: a function
+                `f(x, *args)`, the name of an extra output, an array (chain, draw, *shape), or a
+                dict of arrays.
+            posterior_predictive: The same, but a function is called as `f(x, rng, *args)`.
+            observed_data: An array, which is named "y", or a dict of arrays.
+            coords, dims: Labels along each named axis, and the axes of each quantity.
+        """
+        selection.require_draws(self)
+        return exports.to_arviz(
+            self,
+            log_likelihood=log_likelihood,
+            posterior_predictive=posterior_predictive,
+            observed_data=observed_data,
+            args=args,
+            seed=seed,
+            coords=coords,
+            dims=dims,
+        )
+
+    def plot_trace(self, names: Names = None) -> Any:
+        """A matplotlib Figure of each chain's path and histogram.
+
+        `names` are parameters, elements such as "beta[0]", extra outputs or "log_prob"; or a dict
+        of arrays, such as `map` returns. By default they are the first 12 parameters.
+        """
+        return plots.trace(selection.columns(self, names))
+
+    def plot_rank(self, names: Names = None) -> Any:
+        """A Figure of how each chain's draws rank among all. Chains that agree look flat."""
+        return plots.rank(selection.columns(self, names))
+
+    def plot_autocorrelation(self, names: Names = None, *, max_lag: int | None = None) -> Any:
+        """A Figure of each chain's autocorrelation, and their mean; by default until it fades."""
+        max_lag = None if max_lag is None else as_count(max_lag, "max_lag")
+        return plots.autocorrelation(selection.columns(self, names), max_lag)
+
+    def plot_corner(self, names: Names = None, *, truths: Any = None) -> Any:
+        """A Figure of each pair, with contours around 68% and 95% of the draws.
+
+        `truths` marks a point: a dict by name, or a value for each quantity that is shown.
+        Divergent steps are red.
+        """
+        columns = selection.columns(self, names, pairs=True)
+        marked = exports.sample_statistics(self).get("diverging")
+        if marked is not None and any(c.shape != marked.shape for c in columns.values()):
+            marked = None
+        return plots.corner(columns, selection.truths(self, columns, truths), marked)
+
+    def save(self, path: FilePath) -> None:
+        """Write one file, without pickle, that `fastmcmc.load` reads and `checkpoint=` extends."""
+        from fastmcmc.result.saving import save
+
+        save(self, path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle, like a file, leaves out the user's functions that the kernel holds."""
+        from fastmcmc.result.saving import from_tree, to_tree
+
+        return from_tree, (to_tree(self), self.table)
 
     def headline(self) -> str:
         chains, draws = self.table.shape[:2]

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import glob
 import json
 import math
 import os
@@ -30,30 +31,55 @@ def write_archive(path: FilePath, tree: Any, *, kind: str, classes: Classes | No
 
     `classes` gives the name in the file of each frozen dataclass that the tree may hold.
     """
+    with replacing(path) as file:
+        pack(file, tree, kind, classes)
+
+
+def read_archive(path: FilePath, *, kind: str, classes: Classes | None = None) -> Any:
+    """The tree in a file of this `kind`. Only the dataclasses in `classes` are ever built."""
+    with open(path, "rb") as file:
+        return unpack(file, path, kind, classes)
+
+
+def pack(file: IO[bytes], tree: Any, kind: str, classes: Classes | None) -> None:
     encoder = Encoder(classes or {})
     index = {"format": FORMAT, "version": VERSION, "kind": kind, "tree": encoder(tree, kind)}
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(INDEX), json.dumps(index, allow_nan=False))
         for name, array in encoder.arrays.items():
             with archive.open(name, "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read_archive(path: FilePath, *, kind: str, classes: Classes | None = None) -> Any:
-    """The tree in a file of this `kind`. Only the dataclasses in `classes` are ever built."""
-    with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                index = json.loads(archive.read(INDEX))
-                check_index(index, path, kind)
-                return Decoder(archive, classes or {})(index["tree"])
-        except (ArchiveError, MemoryError):
-            raise
-        except Exception as error:  # zipfile, json and NumPy have no common one for bad bytes
-            raise ArchiveError(
-                f"{path} is damaged, or is not a fastmcmc file ({type(error).__name__}: {error}); "
-                "restore it from a copy, or use another path"
-            ) from error
+def unpack(file: IO[bytes], path: FilePath, kind: str, classes: Classes | None) -> Any:
+    with reading(path), zipfile.ZipFile(file) as archive:
+        index = json.loads(archive.read(INDEX))
+        check_index(index, path, kind)
+        return Decoder(archive, classes or {})(index["tree"])
+
+
+@contextlib.contextmanager
+def reading(path: FilePath) -> Iterator[None]:
+    """Whatever goes wrong in here is put down to the file's content."""
+    try:
+        yield
+    except (ArchiveError, MemoryError):
+        raise
+    except Exception as error:  # zipfile, json and NumPy have no common one for bad bytes
+        raise ArchiveError(
+            f"{path} is damaged, or is not a fastmcmc file ({type(error).__name__}: {error}); "
+            "restore it from a copy, or use another path"
+        ) from error
+
+
+@contextlib.contextmanager
+def saving(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(
+            error.errno, f"cannot save to {path}: {error.strerror}; any earlier file is unchanged"
+        ) from error
 
 
 def check_index(index: Any, path: FilePath, kind: str) -> None:
@@ -79,18 +105,23 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
         raise OSError(f"cannot save to {path}: it is a folder or a device; give a file's name")
     partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
     try:
-        with open(partial, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, partial)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, target)
-    except OSError as error:
-        raise OSError(
-            error.errno, f"cannot save to {path}: {error.strerror}; any earlier file is unchanged"
-        ) from error
+        with saving(path):
+            with open(partial, "xb") as file:
+                if target.exists():
+                    shutil.copymode(target, partial)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(partial, target)
     finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def remove_partial_files(path: FilePath) -> None:
+    """Those that killed saves left behind. Only the holder of the writer's lock may do this."""
+    target = Path(os.path.realpath(path))
+    for partial in target.parent.glob(f".{glob.escape(target.name)}.{'?' * 8}.partial"):
         with contextlib.suppress(OSError):
             partial.unlink()
 
