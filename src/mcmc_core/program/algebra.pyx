@@ -118,16 +118,19 @@ cdef api int sparse_product(Step* step) noexcept nogil:
 
 
 cdef api int recurrence(Step* step) noexcept nogil:
-    """Details: the number of weights in b."""
-    cdef Py_ssize_t t, lag
-    cdef int lanes = step.lanes
-    cdef vector total, last = splat(0)
-    for t in range(step.count):
-        total = get(step.a, t, lanes)
-        for lag in range(min(t, step.details[0]), 1, -1):
-            total += get(step.b, lag - 1, lanes) * get(step.out, t - lag, lanes)
-        last = total + get(step.b, 0, lanes) * last if t else total
-        put(step.out, t, lanes, last)
+    """Details: the number of weights in b, and whether to run from the end."""
+    cdef Py_ssize_t done, lag, lags = step.details[0], way = -1 if step.details[1] else 1
+    cdef Step local = step[0]
+    cdef Py_ssize_t t = 0 if way > 0 else local.count - 1
+    cdef vector total, last = get(local.a, t, local.lanes), weight = get(local.b, 0, local.lanes)
+    put(local.out, t, local.lanes, last)
+    for done in range(1, local.count):
+        t += way
+        total = get(local.a, t, local.lanes)
+        for lag in range(min(done, lags), 1, -1):
+            total += get(local.b, lag - 1, local.lanes) * get(local.out, t - way * lag, local.lanes)
+        last = total + weight * last
+        put(local.out, t, local.lanes, last)
     return 0
 
 
@@ -147,7 +150,7 @@ cdef inline void some_products(
     Line out, Line first, Py_ssize_t apart, Line shared, Py_ssize_t length, Py_ssize_t i,
     bint subtract, int together, int lanes,
 ) noexcept nogil:
-    cdef vector[8] sums
+    cdef vector[4] sums
     cdef vector weight
     cdef Py_ssize_t j, k
     for j in range(together):
@@ -170,12 +173,16 @@ cdef inline void products(
 ) noexcept nogil:
     """Each element of `out` gets, or loses, `shared` times a line. The lines lie `apart`."""
     cdef Py_ssize_t i
-    for i in range(0, count - 7, 8):
-        some_products(out, first, apart, shared, length, i, subtract, 8, lanes)
-    if count & 4:
-        some_products(out, first, apart, shared, length, count & ~7, subtract, 4, lanes)
+    if lanes == 1:
+        for i in range(0, count - 3, 4):
+            some_products(out, first, apart, shared, length, i, subtract, 4, 1)
+        for i in range(count & ~3, count):
+            some_products(out, first, apart, shared, length, i, subtract, 1, 1)
+        return
+    for i in range(0, count - 3, 4):
+        some_products(out, first, apart, shared, length, i, subtract, 4, VECTOR_WIDTH)
     for i in range(count & ~3, count):
-        some_products(out, first, apart, shared, length, i, subtract, 1, lanes)
+        some_products(out, first, apart, shared, length, i, subtract, 1, VECTOR_WIDTH)
 
 
 cdef inline void subtract_products(

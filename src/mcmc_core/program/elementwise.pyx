@@ -6,7 +6,7 @@ from libc cimport math
 from mcmc_core.program.lanes cimport (
     HAS_FUSED, a, at_most, b, below, both_nonzero, c, choose, each, each_double, exponential, fused,
     is_nan, is_zero, lane_bits, larger, magnitude, only, root, round_down, same, smaller, splat,
-    truth, vector, x,
+    times_sign, truth, vector, x,
 )
 from mcmc_core.program.step cimport Step
 from mcmc_core.vector.elementary cimport (
@@ -280,11 +280,11 @@ cdef api int cos(Step* step) noexcept nogil:
 
 cdef inline vector with_sign(vector size, vector base, vector power) noexcept nogil:
     cdef vector half = splat(0.5) * power
-    cdef vector whole = choose(same(round_down(half), half), size, -size)
-    cdef vector broken = choose(same(base, splat(-math.INFINITY)), size, splat(math.NAN))
-    return choose(
-        below(base, splat(0)), choose(same(round_down(power), power), whole, broken), size
+    cdef vector whole = choose(same(round_down(half), half), size, times_sign(size, base))
+    cdef vector broken = choose(
+        below(base, splat(0)) & below(splat(-math.INFINITY), base), splat(math.NAN), size
     )
+    return choose(same(round_down(power), power), whole, broken)
 
 
 cdef api int signed_power(Step* step) noexcept nogil:

@@ -36,6 +36,9 @@ VECTOR_INLINE vector choose(mask m, vector x, vector y) {
 VECTOR_INLINE vector only(mask m, vector x) { return (vector)(m & (mask)x); }
 VECTOR_INLINE vector truth(mask m) { return only(m, splat(1.0)); }
 VECTOR_INLINE vector magnitude(vector x) { return (vector)((mask)x & INT64_MAX); }
+VECTOR_INLINE vector times_sign(vector x, vector y) {
+    return (vector)((mask)x ^ ((mask)y & INT64_MIN));
+}
 /* These two pass NaN on, as NumPy's do. */
 VECTOR_INLINE vector larger(vector x, vector y) { return choose((x >= y) | (x != x), x, y); }
 VECTOR_INLINE vector smaller(vector x, vector y) { return choose((x <= y) | (x != x), x, y); }

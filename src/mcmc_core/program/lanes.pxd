@@ -25,6 +25,7 @@ cdef extern from "mcmc_core/program/lanes.h" nogil:
     vector leading(vector x, Py_ssize_t n) noexcept
 
     vector magnitude(vector x) noexcept
+    vector times_sign(vector x, vector y) noexcept
     vector larger(vector x, vector y) noexcept
     vector smaller(vector x, vector y) noexcept
     vector fused(vector x, vector y, vector z) noexcept

@@ -17,6 +17,7 @@ from fastmcmc.tracing.graph.elementwise import (
     apply,
     elementwise,
     equal,
+    isfinite,
     isnan,
     log,
     log1p,
@@ -98,7 +99,8 @@ def _quadratic_form(x: Node) -> Value:
             if is_variable(factor) or not is_moderate(factor) or _flat(inner) is not vector:
                 continue
             product = matmul((matrix + matrix.T) / 2, inner)
-            return factor * build(QUADRATIC_FORM, [inner, product], ())
+            form = build(QUADRATIC_FORM, [inner, product], ())
+            return factor * provided(form, isfinite(form))
     return None
 
 

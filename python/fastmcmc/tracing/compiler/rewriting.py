@@ -25,19 +25,23 @@ def _tests_for_infinity(node: Node) -> bool:
     return node.op in COMPARISONS and any(number(arg) in (np.inf, -np.inf) for arg in node.args)
 
 
+def rebuilt(node: Node, replaced: dict[Node, Node]) -> Node:
+    """The same operation on the replacements of its arguments."""
+    if replaced.keys().isdisjoint(node.args):
+        return node
+    args = tuple([replaced.get(arg, arg) for arg in node.args])
+    if node.size and all(arg.op is CONSTANT for arg in args):
+        return node.graph.wrap(build(node.op, args, node.shape, node.params))
+    return node.graph.node(node.op, args, node.shape, node.params)
+
+
 def rewritten(
     roots: list[Node], order: list[Node], rules: Rules, sensitive: Container[Node]
 ) -> tuple[list[Node], list[Node]]:
     """The roots and their order after applying `rules` to each node, arguments first."""
     replaced: dict[Node, Node] = {}
     for node in order:
-        new = node
-        if replaced and not replaced.keys().isdisjoint(node.args):
-            args = [replaced.get(arg, arg) for arg in node.args]
-            if node.size == 0:  # a guard
-                new = node.graph.node(node.op, tuple(args), node.shape, node.params)
-            else:
-                new = node.graph.wrap(build(node.op, args, node.shape, node.params))
+        new = rebuilt(node, replaced) if replaced else node
         if new.op.name in rules and new.op is not CONSTANT and node not in sensitive:
             better = rules[new.op.name](new, *new.args)
             if better is not None:

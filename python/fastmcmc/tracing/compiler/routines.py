@@ -7,6 +7,7 @@ from fastmcmc.tracing.compiler.assembly import Code, assemble
 from fastmcmc.tracing.compiler.gradient import gradient, is_differentiable
 from fastmcmc.tracing.compiler.kernels import WIDTH
 from fastmcmc.tracing.compiler.rewriting import rewritten, sensitive_nodes
+from fastmcmc.tracing.compiler.rolling import rolled
 from fastmcmc.tracing.compiler.schedule import length_of
 from fastmcmc.tracing.compiler.tasks import Task, choose_kernels, count_work, packed
 from fastmcmc.tracing.graph.indexing import concatenate, reshape
@@ -52,6 +53,9 @@ class Routines:
             self.has_gradient = is_differentiable(value, order)
             self._sensitive = sensitive_nodes(order)
             if not literal:
+                roots, shorter = rolled(roots, order, self._sensitive)
+                if shorter is not order:
+                    order, self._sensitive = shorter, sensitive_nodes(shorter)
                 roots, order = rewritten(roots, order, rearranging.RULES, self._sensitive)
             self._roots, self._order, self._value = roots[:-1], order, roots[-1]
             self._lowered = {False: self._lower(self._roots, order, 1)}

@@ -150,6 +150,8 @@ def count_work(tasks: Sequence[Task]) -> tuple[float, float]:
             steps += len(operands) - 1 if op is CONCATENATE else 0
             wide += op.cost * node.size
             narrow += op.cost * max(node.size, WIDTH)
-        if node.size > 64:  # a constant is spread across the lanes
-            wide += sum(0.04 * arg.size for arg in node.args if arg.op is CONSTANT)
+        if node.size > 512:  # a constant is spread across the lanes, or read again for each point
+            constants = sum(arg.size for arg in node.args if arg.op is CONSTANT)
+            wide += 0.04 * constants
+            narrow += 0.1 * constants * (node.size > 100_000)
     return wide + STEP_COST * steps / WIDTH, narrow + STEP_COST * steps

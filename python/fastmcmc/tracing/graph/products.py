@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from fastmcmc.tracing.graph.elementwise import MULTIPLY, elementwise
-from fastmcmc.tracing.graph.indexing import broadcast_to, concatenate, take, transpose, view
+from fastmcmc.tracing.graph.indexing import broadcast_to, concatenate, transpose, view
 from fastmcmc.tracing.graph.instruction import Instruction
 from fastmcmc.tracing.graph.node import (
     Node,
@@ -190,12 +190,12 @@ def sparse_product(
 
 
 def _recurrence_value(node: Node, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return scipy.signal.lfilter([1.0], np.append(1.0, -weights), x.reshape(-1))
+    way = -1 if node.params else 1
+    return scipy.signal.lfilter([1.0], np.append(1.0, -weights), x.reshape(-1)[::way])[::way]
 
 
 def _recurrence_adjoint(node: Node, adjoint: Value, x: Node, weights: Node) -> Value:
-    backwards = np.arange(node.size)[::-1]
-    return take(recurrence(take(adjoint, backwards), weights), backwards)
+    return build(RECURRENCE, [adjoint, weights], node.shape, not node.params)
 
 
 def _weights_adjoint(node: Node, adjoint: Value, x: Node, weights: Node) -> Value:
@@ -208,6 +208,7 @@ def _weights_adjoint(node: Node, adjoint: Value, x: Node, weights: Node) -> Valu
     )
 
 
+# Its params tell whether it runs from the end, as only an adjoint does.
 RECURRENCE = Operation(
     "recurrence",
     _recurrence_value,
@@ -216,7 +217,7 @@ RECURRENCE = Operation(
         "recurrence",
         node.args,
         node.size,
-        (node.args[1].size,),
+        (node.args[1].size, node.params),
         0.2 * node.size * node.args[1].size,
         alone=8,
     ),
@@ -225,4 +226,4 @@ RECURRENCE = Operation(
 
 def recurrence(x: Value, weights: Value) -> Value:
     """y[t] = x[t] + weights[0] y[t - 1] + weights[1] y[t - 2] + ..., from rest, for a flat `x`."""
-    return build(RECURRENCE, [x, weights], (size_of(x),)) if size_of(weights) else x
+    return build(RECURRENCE, [x, weights], (size_of(x),), False) if size_of(weights) else x
