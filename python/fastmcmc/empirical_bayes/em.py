@@ -19,7 +19,9 @@ from fastmcmc.sampling.sample import sample
 from fastmcmc.seeds import Seed, private_sequence
 
 FIRST_ESS = 400
-MOST_MISSING = 100  # times the observed information; past this, EM is given up as hopeless
+# The ESS of all the refining rounds, times precision². One round needs about the ratio of the
+# missing information to the observed, so a maximum that exhausts this is hardly one at all.
+BUDGET = 100
 SAMPLING_OPTIONS = {"names", "kernel", "chains", "native", "workers", "mode_search", "progress"}
 
 
@@ -91,7 +93,7 @@ def monte_carlo_em(
         )  # fmt: skip
 
     ess, joint, doubt = float(FIRST_ESS), None, f"it was still moving after {max_rounds} rounds"
-    most_ess = max(FIRST_ESS, MOST_MISSING / precision**2)
+    budget = max(BUDGET / precision**2, 20 * FIRST_ESS)
     for _ in range(max_rounds):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             result = draw(x0, free, ess)
@@ -104,19 +106,19 @@ def monte_carlo_em(
         with np.errstate(all="ignore"):
             step = Maximization(joint, result.draws[:, ::every], free).step()
         history.append(free := step.free)
-        if not step.reweighted:
-            continue
-        excess = math.inf if step.errors is None else step.errors.max() / precision
-        if not result.converged:
-            doubt = f"the sampler did not converge ({' '.join(result.doubts)})"
-        elif excess <= 1:
-            doubt = ""
-        elif ess >= most_ess:
-            doubt = "the marginal likelihood is nearly flat, or highest on a bound"
-        else:
-            ess = min(most_ess, ess * min(max(1.3 * excess**2, 1.5), 5))
-            continue
-        break
+        if step.reweighted:
+            excess = math.inf if step.errors is None else step.errors.max() / precision
+            if not result.converged:
+                doubt = f"the sampler did not converge ({' '.join(result.doubts)})"
+                break
+            if excess <= 1:
+                doubt = ""
+                break
+            ess *= 2 if step.errors is None else min(max(1.3 * excess**2, 1.5), 5)
+        budget -= ess if ess > FIRST_ESS else 0
+        if budget < 0:
+            doubt = "the marginal likelihood is nearly flat here, or highest on a bound"
+            break
 
     values = space.to_parameters(np.array(history))
     if doubt:

@@ -32,7 +32,9 @@ class Joint:
         """`point` has the parameters of `layout`, then the hyperparameters of `space`."""
         self.space = space
         parts = {"parameter": layout, "hyperparameter": space.layout}
-        shapes, keys, integers = {}, [], set()
+        shapes: dict[str, tuple[int, ...]] = {}
+        keys: list[Any] = []
+        integers: set[str] = set()
         for label, part in parts.items():
             if part.is_dict:
                 keys.append({name: f"{label} {name}" for name in part.shapes})

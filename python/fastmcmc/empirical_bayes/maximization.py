@@ -45,7 +45,7 @@ class Maximization:
         draws, base, unit = self.draws[::every], self.base[::every], 0.1
         for _ in range(30):
             above, below = (self.joint(draws, self.start + h * axis) for h in (unit, -unit))
-            bend = abs(np.mean(above + below - 2 * base))
+            bend = abs(float(np.mean(above + below - 2 * base)))
             if 0.25 < bend < 4:
                 break
             unit *= np.clip(max(bend, 1e-2) ** -0.5, 0.2, 5) if np.isfinite(bend) else 0.1
@@ -99,7 +99,7 @@ class Maximization:
 
 
 def share(weights: Array) -> float:
-    return 1 / (len(weights) * (weights @ weights))
+    return 1 / (len(weights) * float(weights @ weights))
 
 
 def descend(loss: Callable[[Array], tuple[float, Array]], start: Array) -> Array:
@@ -107,6 +107,6 @@ def descend(loss: Callable[[Array], tuple[float, Array]], start: Array) -> Array
         value, gradient = loss(z) if abs(z).max() < LONGEST_STEP else (np.inf, z)
         return (value, gradient) if np.isfinite(value + gradient.sum()) else (np.inf, z)
 
-    options = {"gtol": 1e-4, "maxiter": 40}
+    options = {"gtol": 3e-4, "maxiter": 40}
     found = scipy.optimize.minimize(guarded, start, jac=True, method="BFGS", options=options)
     return found.x if np.isfinite(found.fun) else start

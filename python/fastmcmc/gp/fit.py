@@ -92,7 +92,8 @@ class Fit(Predictor):
         `GaussianProcess.fit`, but `restarts` defaults to 0. For other noise per point, make a new
         process and pass this fit as its `start`.
         """
-        return self.source.fit(X, y, **{"restarts": 0, "start": self} | options)
+        options.setdefault("restarts", 0)
+        return self.source.fit(X, y, start=self, **options)
 
     def add(self, X: Any, y: Any, *, noise_variance: Any = None) -> "Fit":
         """A new fit with more points and the same hyperparameters, at O(n²) for each point.

@@ -36,11 +36,8 @@ class Learnt:
                 f"prior must be a LogNormal, Gamma or InverseGamma from fastmcmc.gp, "
                 f"got {self.prior!r}"
             )
-        if self.bounds is None:
-            return
         try:
-            low, high = self.bounds
-            low, high = float(low or 0), math.inf if high is None else float(high)
+            low, high = self.interval
         except (TypeError, ValueError):
             raise TypeError(f"bounds must be a pair (low, high), got {self.bounds!r}") from None
         if not 0 <= low < high:
@@ -48,7 +45,14 @@ class Learnt:
                 f"bounds must have 0 <= low < high, got {self.bounds!r}; "
                 "use Fixed(value) to hold a hyperparameter"
             )
-        object.__setattr__(self, "bounds", (low, high))
+        if self.bounds is not None:
+            object.__setattr__(self, "bounds", (low, high))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The bounds, with 0 and infinity for open sides."""
+        low, high = (None, None) if self.bounds is None else self.bounds
+        return float(low or 0), math.inf if high is None else float(high)
 
 
 Hyperparameter: TypeAlias = ArrayLike | Fixed | Learnt | None
@@ -84,7 +88,7 @@ def checked(given: Hyperparameter, name: str, *, per_input: bool = False) -> Any
     if not array.min() > 0:
         raise ValueError(f"{name} must be positive, got {value!r}")
     if isinstance(given, Learnt) and given.bounds:
-        low, high = given.bounds
+        low, high = given.interval
         if array.min() < low or array.max() > high:
             raise ValueError(f"{name} starts at {value!r}, outside its bounds {given.bounds}")
     return with_value(given, tuple(array.tolist()) if array.ndim else array.item())

@@ -66,7 +66,8 @@ class GaussianProcess:
         return self.mean.value if isinstance(self.mean, Fixed) else None
 
     def _space(self, X: Any, y: Any) -> Space:
-        noise, known = self.noise_variance, None
+        noise: Any = self.noise_variance
+        known = None
         if isinstance(noise, np.ndarray):
             noise, known = Fixed(0.0), noise
         data = Data.read(X, y, known)

@@ -134,7 +134,7 @@ class Space:
     def _add_entry(self, field: str, given: Hyperparameter, typical: Any) -> None:
         width, value = len(typical), value_of(given)
         rule = given if isinstance(given, Learnt) else UNCONSTRAINED
-        low, high = rule.bounds or (0.0, math.inf)
+        low, high = rule.interval
         if value is None:
             self.complete = False
             guesses = [math.exp(rule.prior.log_mode())] * width if rule.prior else typical
@@ -188,9 +188,9 @@ class Space:
         found = []
         for entry in self.entries:
             part = values[entry.slot : entry.slot + math.prod(entry.shape)].reshape(entry.shape)
-            bounds = entry.given.bounds if isinstance(entry.given, Learnt) else None
-            part = np.clip(part, *bounds or (0, math.inf))  # exp(log(bound)) can round
-            found.append(part if entry.shape else float(part))
+            if isinstance(entry.given, Learnt):
+                part = np.clip(part, *entry.given.interval)  # exp(log(bound)) can round
+            found.append(part.copy() if entry.shape else float(part))
         return found
 
     def rebuilt(self, values: Array) -> tuple[Covariance, Hyperparameter]:
