@@ -103,8 +103,8 @@ cdef class Transform:
                 for i in range(piece.size):
                     if piece.kind == INCREMENT:
                         piece.low = x[i - 1]
-                    scratch[i] = exp(u[i])
-                    x[i] = piece.high - scratch[i] if piece.kind == BELOW else piece.low + scratch[i]
+                    gap = scratch[i] = exp(u[i])
+                    x[i] = piece.high - gap if piece.kind == BELOW else piece.low + gap
                     inside &= (x[i] > piece.low) & (x[i] < piece.high)
                     log_jacobian += u[i]
             u += piece.size - (piece.kind == SIMPLEX)

@@ -16,6 +16,7 @@ from fastmcmc.parameters.space import Space
 from fastmcmc.result.result import Result
 from fastmcmc.result.state import State
 from fastmcmc.sampling import checks, messages, placing
+from fastmcmc.sampling.gradient_check import check_gradient
 from fastmcmc.sampling.options import Options
 from fastmcmc.sampling.problem import Problem, require_finite
 from fastmcmc.sampling.progress import Progress
@@ -100,6 +101,7 @@ class Run:
         rows = engine.evaluate(self.space.to_free(problem.points))
         require_finite(rows[:, engine.target.dimension], problem.points, problem.layout)
         self.verify(rows[:2, self.space.first_column :])
+        check_gradient(engine, self.space, rows, self.kernel)
         depth = self.kernel.depth
         self.survey = survey(
             engine,
