@@ -1,0 +1,152 @@
+"""From a start to the top of its hill, and to the part of the hill that holds the mass."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastmcmc.arguments import Array
+from fastmcmc.ellipse import Ellipse
+from fastmcmc.engine import Engine
+from fastmcmc.optimize.peaks import Peak, Picture, hessian_cost, laplace
+from fastmcmc.optimize.scales import probe_scales, quietly, run_to_end, values_at
+from fastmcmc.parameters.space import Space
+from mcmc_core.optimize.climb import Basins, Climb, Outcome
+from mcmc_core.optimize.probe import Probe
+
+MOST_RESTARTS = 3  # of a climb that stopped on a saddle or a long ridge
+LEVELS = np.linspace(0, 1, 7)[1:] ** 2  # of the way down a path, evenly spaced in distance
+
+
+@dataclass(frozen=True, eq=False)
+class Hill:
+    mode: Peak
+    region: Peak  # the mode, unless that misleads
+    reached: bool  # the climb came to a top
+    ridge: Array | None  # see `Picture`
+
+
+class Climber:
+    """Climbs and measures, until the engine has made about `limit` evaluations."""
+
+    def __init__(self, engine: Engine, discrete: np.ndarray, limit: float) -> None:
+        self.engine, self.discrete, self.limit = engine, discrete, limit
+        self.units: list[Climb] = []
+
+    @property
+    def left(self) -> float:
+        return max(0, self.limit - self.engine.evaluations)
+
+    def climb(
+        self, positions: Array, values: Array, scales: Array, most: float = np.inf, basins: Basins | None = None
+    ) -> list[Climb]:
+        """A finished unit for each start, valid until the next call. Each may spend `most`."""
+        while len(self.units) < len(positions):
+            self.units.append(Climb(self.engine.target, self.discrete))
+        units, most = self.units[: len(positions)], min(most, self.left / len(positions))
+        for unit, position, value in zip(units, positions, values.tolist(), strict=True):
+            unit.most_evaluations, unit.basins = most, basins
+            unit.begin(position, value, scales)
+        run_to_end(self.engine, units)
+        return units
+
+    def go_on(self, unit: Climb, position: Array, value: float, basins: Basins | None = None) -> None:
+        unit.most_evaluations, unit.basins = self.left, basins
+        unit.begin(position, value, unit.scales)
+        run_to_end(self.engine, [unit])
+
+    def picture(self, position: Array, value: float, scales: Array) -> Picture:
+        if hessian_cost(self.engine) > self.left or self.discrete.all():
+            return Picture(Peak(position, value, Ellipse.from_scales(scales.copy())))
+        return laplace(self.engine, self.discrete, position, value, scales)
+
+    def hill(self, unit: Climb) -> Hill:
+        """What a finished climb found. The unit may be used to climb on."""
+        path, largest_volume = unit.history.copy(), unit.largest_volume
+        for restarts in range(MOST_RESTARTS + 1):
+            if unit.outcome == Outcome.NARROWING:
+                break
+            picture = self.picture(unit.position, unit.value, unit.scales)
+            position, value = picture.higher or (unit.position, unit.value)
+            if value < unit.value + 0.5 or restarts == MOST_RESTARTS or not self.left:
+                break
+            self.go_on(unit, position, value)
+            path = np.concatenate([path, unit.history])
+            largest_volume = max(largest_volume, unit.largest_volume)
+        roomier = self.walk_back(unit, path, largest_volume)
+        if unit.outcome == Outcome.NARROWING:
+            region = self.picture(*roomier or (unit.position, unit.value, unit.scales)).peak
+            return Hill(region, region, False, None)
+        mode = replace(picture.peak, position=position, value=value)
+        region = self.picture(*roomier).peak if roomier else mode
+        return Hill(mode, region, unit.outcome == Outcome.TOP, picture.ridge)
+
+    def walk_back(
+        self, unit: Climb, path: Array, largest_volume: float
+    ) -> tuple[Array, float, Array] | None:
+        """The position, value and scales on `path` where the local mass is clearly the largest.
+
+        Local mass is the value plus the log scales. It peaks at the top of a Gaussian, but at the
+        mouth of a funnel, whose top is in the neck.
+        """
+        volume, dimension = float(np.log(unit.scales).sum()), len(unit.scales)
+        mass, deepest = unit.value + volume, min(unit.value - path[0, -1], largest_volume - volume)
+        if deepest < 1 or self.left < 30 * dimension * (not self.engine.target.has_gradient):
+            return None
+
+        def along(depths: Array) -> Array:
+            places = np.interp(unit.value - depths, path[:, -1], np.arange(len(path)))
+            before = np.minimum(places.astype(int), len(path) - 2)
+            share = (places - before)[:, None]
+            points = (1 - share) * path[before, :-1] + share * path[before + 1, :-1]
+            return np.where(self.discrete, points.round(), points)
+
+        if unit.largest_mass < mass + 0.5:  # nothing measured so far speaks against the top
+            point = along(np.array([min(deepest, 1 + dimension / 4)]))
+            value = values_at(self.engine, point)[0]
+            if value == -np.inf:
+                return None
+            scales = probe_scales(self.engine, self.discrete, point[0], value, unit.scales)
+            if value + np.log(scales).sum() < mass:
+                return None
+        points, probes = along(deepest * LEVELS), []
+        for point, value in zip(points, values_at(self.engine, points), strict=True):
+            if value > -np.inf:
+                probes.append(Probe(self.engine.target, self.discrete))
+                probes[-1].begin(point, value, unit.scales)
+        run_to_end(self.engine, probes)
+        masses = [probe.value + np.log(probe.scales).sum() for probe in probes]
+        if max(masses, default=-np.inf) < mass + 0.5:
+            return None
+        best = probes[int(np.argmax(masses))]
+        return best.position, best.value, best.scales
+
+    def is_isolated(self, hill: Hill) -> bool:
+        """Whether it is a mode of its own, and not one of many points along a ridge."""
+        if hill.ridge is None or not hill.reached:
+            return hill.reached
+        mode = hill.mode
+        aside = (mode.position + 2 * hill.ridge)[None]
+        value = values_at(self.engine, aside)
+        if value[0] == -np.inf:
+            return True
+        (unit,) = self.climb(aside, value, mode.ellipse.scales)
+        return bool(np.square(mode.ellipse.whiten(unit.position - mode.position)).sum() < 1)
+
+
+def climb_height(
+    engine: Engine, space: Space, position: Array, scales: Array, enough: float
+) -> tuple[Array, float]:
+    """Climb from `position`, roughly, until the value exceeds `enough` or little is left to gain.
+
+    All is in free coordinates, Jacobian included. `scales` need only be a guess.
+    """
+    value = float(values_at(engine, position[None])[0])
+    if not -np.inf < value <= enough:
+        return position, value
+    unit = Climb(engine.target, space.discrete)
+    unit.enough, unit.narrowing, unit.tolerance, unit.rough = enough, np.inf, 0.02, True
+    unit.most_iterations //= 2
+    unit.begin(position, value, scales)
+    with quietly():
+        run_to_end(engine, [unit])
+    return unit.position, unit.value

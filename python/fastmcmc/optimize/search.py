@@ -1,0 +1,134 @@
+"""The search for other modes: climbs from many starts, within a budget."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastmcmc.arguments import Array
+from fastmcmc.optimize.climbing import Climber, Hill
+from fastmcmc.optimize.merging import basins_of, joined_peak
+from fastmcmc.optimize.scales import values_at
+from fastmcmc.optimize.starts import Starts
+from fastmcmc.parameters.space import Space
+from mcmc_core.optimize.climb import Climb, Outcome
+
+SHARE = 0.15  # of the work that the run is expected to take
+LEAST_WORK = 1.5e6  # nominal nanoseconds that a native search may take, however short the run
+ROUND_WORK = 4e5  # of Python, for a round of climbs
+NATIVE_PAIRS = 8  # of starts in a round; a Python function gets one pair, so that it stops in time
+MOST_HILLS = 32
+NEGLIGIBLE = np.log(1e-4)  # of the heaviest weight
+DIP = 0.5  # of the log density; a shallower valley stops no chain
+PULLS = (0.5, 0.5, 0.25, 0.1)  # towards a mode, in turn, for a start outside the support
+
+
+class Search:
+    """`hills` begins with the one that `first` climbed, and `scales` are those at its top."""
+
+    def __init__(self, climber: Climber, space: Space, first: Climb) -> None:
+        self.climber, self.engine, self.space = climber, climber.engine, space
+        self.scales, self.starts = first.scales.copy(), 1
+        self.first_evaluations = first.evaluations
+        self.allowance = np.inf  # evaluations for one climb
+        self.hills = [climber.hill(first)]
+        self.basins = basins_of([self.hills[0].mode])
+
+    @property
+    def work(self) -> float:
+        """Nominal nanoseconds so far, in the target and in the climbs."""
+        return self.engine.work + self.engine.evaluations * (20 + self.engine.target.dimension)
+
+    def budget(self, target_ess: float) -> float:
+        """The default kernels' work for an effective draw grows about so with the dimension."""
+        target = self.engine.target
+        draw = (2.5 + 0.5 * target.dimension) * target.work
+        if target.has_gradient:
+            draw = min(draw, (10 + 2 * target.dimension**0.5) * target.gradient_work)
+        return max(SHARE * target_ess * draw, LEAST_WORK * target.native)
+
+    def explore(self, rng: np.random.Generator, budget: float) -> None:
+        """Each of the first few modes that it finds buys as much search again."""
+        target, starts, begun = self.engine.target, Starts(self.space, rng), self.work
+        swapped: set[Hill] = set()
+        round_work, affordable = 0.0, budget * self.engine.evaluations / begun
+        pairs = int(np.clip(affordable / (4 * self.first_evaluations + 1), 1, NATIVE_PAIRS))
+        pairs = pairs if target.native else 1
+        # One climb that goes astray must not use up the search.
+        self.allowance = max(
+            200 + 30 * min(target.dimension, 100), min(3 * self.first_evaluations, affordable / 2)
+        )
+        while len(self.hills) < MOST_HILLS and self.climber.left > 4 * target.dimension:
+            if fresh := [hill for hill in self.heavy() if hill not in swapped]:
+                swapped.update(fresh)
+                self.try_relabelled(starts, fresh)
+                continue
+            before, regions = self.work, [hill.region for hill in self.heavy()]
+            if round_work and before - begun + round_work / 2 > budget * min(len(regions), 4):
+                break
+            self.climb_from(*self.supported(starts.pairs(pairs, regions), regions[0].position))
+            begun -= ROUND_WORK * target.native
+            round_work = self.work - before + ROUND_WORK * target.native + 1
+
+    def try_relabelled(self, starts: Starts, hills: list[Hill]) -> None:
+        for hill in hills:
+            points = starts.relabelled(hill.mode.position)
+            if len(points) and len(self.hills) < MOST_HILLS:
+                values = values_at(self.engine, points)
+                likely = [
+                    value > hill.mode.value - 10 and self.basins.holding(point, value) < 0
+                    for point, value in zip(points, values, strict=True)
+                ]
+                self.climb_from(points[likely], values[likely])
+
+    def supported(self, points: Array, anchor: Array) -> tuple[Array, Array]:
+        """Those of `points` that have a finite value, or get one nearer `anchor`; and the values."""
+        values = values_at(self.engine, points)
+        for pull in PULLS:
+            outside = np.isinf(values)
+            if not outside.any():
+                return points, values
+            moved = anchor + pull * (points[outside] - anchor)
+            points[outside] = np.where(self.climber.discrete, moved.round(), moved)
+            values[outside] = values_at(self.engine, points[outside])
+        return points[values > -np.inf], values[values > -np.inf]
+
+    def climb_from(self, points: Array, values: Array) -> None:
+        if not len(points):
+            return
+        self.starts += len(points)
+        units = self.climber.climb(points, values, self.scales, self.allowance, self.basins)
+        for unit in sorted(units, key=lambda unit: -unit.largest_mass):
+            if unit.outcome != Outcome.KNOWN and len(self.hills) < MOST_HILLS:
+                self.consider(unit)
+
+    def consider(self, unit: Climb, *, finished: bool = False) -> None:
+        """Keep what a climb found, if it is a new hill or a better view of a known one."""
+        heaviest = self.heavy()[0].region
+        # Correlations, which the scales do not show, may make a hill heavier than it looks.
+        least = heaviest.value + np.log(self.scales).sum() - len(self.scales) / 2
+        least = min(least, heaviest.log_mass) + NEGLIGIBLE - 5
+        if unit.largest_mass < least or self.basins.holding(unit.position, unit.value) >= 0:
+            return
+        modes = [hill.mode for hill in self.hills]
+        index = joined_peak(self.engine, modes, unit.position, unit.value, unit.scales, DIP)
+        if index is None and unit.outcome == Outcome.SPENT and not finished:
+            self.climber.go_on(unit, unit.position, unit.value, self.basins)
+            self.consider(unit, finished=True)
+            return
+        if index is None:
+            self.hills.append(self.climber.hill(unit))
+        else:
+            known = self.hills[index]
+            higher = unit.outcome == Outcome.TOP and unit.value > known.mode.value + 1
+            if not higher and unit.largest_mass < known.region.log_mass + 1:
+                return
+            hill = self.climber.hill(unit)
+            region = max(known.region, hill.region, key=lambda peak: peak.log_mass)
+            self.hills[index] = replace(hill if higher or not known.reached else known, region=region)
+        self.basins = basins_of([hill.mode for hill in self.hills])
+
+    def heavy(self) -> list[Hill]:
+        """The hills whose weight is not negligible, heaviest first."""
+        hills = sorted(self.hills, key=lambda hill: -hill.region.log_mass)
+        least = hills[0].region.log_mass + NEGLIGIBLE
+        return [hill for hill in hills if hill.region.log_mass > least or hill is hills[0]]

@@ -1,0 +1,1 @@
+"""Climbing a density, and measuring its width, as kernels."""
