@@ -37,7 +37,12 @@ class Climber:
         return max(0, self.limit - self.engine.evaluations)
 
     def climb(
-        self, positions: Array, values: Array, scales: Array, most: float = np.inf, basins: Basins | None = None
+        self,
+        positions: Array,
+        values: Array,
+        scales: Array,
+        most: float = np.inf,
+        basins: Basins | None = None,
     ) -> list[Climb]:
         """A finished unit for each start, valid until the next call. Each may spend `most`."""
         while len(self.units) < len(positions):
@@ -49,7 +54,9 @@ class Climber:
         run_to_end(self.engine, units)
         return units
 
-    def go_on(self, unit: Climb, position: Array, value: float, basins: Basins | None = None) -> None:
+    def go_on(
+        self, unit: Climb, position: Array, value: float, basins: Basins | None = None
+    ) -> None:
         unit.most_evaluations, unit.basins = self.left, basins
         unit.begin(position, value, unit.scales)
         run_to_end(self.engine, [unit])

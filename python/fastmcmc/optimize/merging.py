@@ -12,7 +12,9 @@ from mcmc_core.optimize.climb import Basins
 
 MOST_COMPARED = 3  # of the nearest known peaks
 NEAR = np.array([0.5, 1.5, 4.0])  # widths from the lower top, which is where a shallow dip lies
-ALONG = np.array([0.382, 0.618, 0.854])  # irrational shares, which no lattice of modes lines up with
+ALONG = np.array(
+    [0.382, 0.618, 0.854]
+)  # irrational shares, which no lattice of modes lines up with
 
 
 def basins_of(peaks: Sequence[Peak]) -> Basins:
@@ -38,7 +40,10 @@ def joined_peak(
         if peak.value < value:
             start, offset = peak.position, -offset
             distance = np.sqrt(np.square(peak.ellipse.whiten(offset)).sum())
-        shares = np.concatenate([ALONG, NEAR[NEAR < ALONG[0] * distance] / max(distance, 1)])
-        if values_at(engine, start + shares[:, None] * offset).min() >= min(value, peak.value) - dip:
+        shares = np.concatenate([ALONG, NEAR[ALONG[0] * distance > NEAR] / max(distance, 1)])
+        if (
+            values_at(engine, start + shares[:, None] * offset).min()
+            >= min(value, peak.value) - dip
+        ):
             return index
     return None

@@ -81,7 +81,7 @@ class Search:
                 self.climb_from(points[likely], values[likely])
 
     def supported(self, points: Array, anchor: Array) -> tuple[Array, Array]:
-        """Those of `points` that have a finite value, or get one nearer `anchor`; and the values."""
+        """The points that have a finite value, or get one nearer `anchor`; and the values."""
         values = values_at(self.engine, points)
         for pull in PULLS:
             outside = np.isinf(values)
@@ -124,7 +124,9 @@ class Search:
                 return
             hill = self.climber.hill(unit)
             region = max(known.region, hill.region, key=lambda peak: peak.log_mass)
-            self.hills[index] = replace(hill if higher or not known.reached else known, region=region)
+            self.hills[index] = replace(
+                hill if higher or not known.reached else known, region=region
+            )
         self.basins = basins_of([hill.mode for hill in self.hills])
 
     def heavy(self) -> list[Hill]:

@@ -55,7 +55,11 @@ class Starts:
     def __init__(self, space: Space, rng: np.random.Generator) -> None:
         self.space, self.rng, self.discrete, self.count = space, rng, space.discrete, 0
         constraints, chief = space.constraints, space.parameter_of
-        kinds, self.low, self.high = constraints.kinds[chief], constraints.low[chief], constraints.high[chief]
+        kinds, self.low, self.high = (
+            constraints.kinds[chief],
+            constraints.low[chief],
+            constraints.high[chief],
+        )
         plain = self.discrete | (kinds == "real")
         bounded = np.isfinite(self.low) | np.isfinite(self.high)
         self.mapped = np.isfinite(space.box[0][chief]) | np.isfinite(space.box[1][chief])
@@ -73,7 +77,9 @@ class Starts:
         scales = np.array([peak.ellipse.scales for peak in around])
         distances = np.array([[DISTANCES[turn % len(DISTANCES)]] for turn in turns])
         about_origin = (distances == 0) & ~self.mapped
-        sizes = np.where(distances == 0, np.where(self.mapped, 1, abs(centres) + scales), distances * scales)
+        sizes = np.where(
+            distances == 0, np.where(self.mapped, 1, abs(centres) + scales), distances * scales
+        )
         sizes = np.where(self.mapped, np.minimum(sizes, LOG_DISTANCE + scales), sizes)
         # No coordinate stays near the centre, where it could tell nothing new.
         offsets = self.rng.uniform(-1, 1, centres.shape)
@@ -94,7 +100,9 @@ class Starts:
         known = np.array([peak.position[self.closed] for peak in peaks])
         known = np.where(mapped, expit(known), (known - low) / (high - low))
         shares = np.empty((count, 2, len(low)))
-        for pair, choices in zip(shares, self.rng.uniform(0.005, 0.995, (count, CHOICES, len(low))), strict=True):
+        for pair, choices in zip(
+            shares, self.rng.uniform(0.005, 0.995, (count, CHOICES, len(low))), strict=True
+        ):
             avoided = np.concatenate([self.earlier[-REMEMBERED:], known, 1 - known])
             gaps = np.square(choices[:, None] - avoided).sum(axis=2).min(axis=1)
             pair[0] = choices[gaps.argmax()]

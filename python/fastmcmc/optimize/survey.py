@@ -56,7 +56,9 @@ def survey(
     position, value = rows[0, :-1], float(rows[0, -1])
     with quietly():
         if depth < Depth.MODE:
-            scales = probe_scales(engine, discrete, position, value) if depth else np.ones(dimension)
+            scales = (
+                probe_scales(engine, discrete, position, value) if depth else np.ones(dimension)
+            )
             peak = Peak(position, value, Ellipse.from_scales(scales))
             return Survey((peak,), (peak,))
         climber = Climber(engine, discrete, engine.evaluations + most_evaluations)

@@ -324,7 +324,7 @@ cdef class Climb(Probe):
                 return self.try_length(2 * self.length)
             if top > slack and not self.shrunk:
                 return self.try_length(self.length * min(top, 4.0))
-            if top > 1.1 and gain > 100 and not self.shrunk:  # an exponential wall, far from the top
+            if top > 1.1 and gain > 100 and not self.shrunk:  # far down an exponential wall
                 return self.try_length(2 * self.length)
             if top < 1 / slack and not self.shrunk:
                 self.shrunk = True
