@@ -32,7 +32,7 @@ class Viewed(Target):
 def child_setting(setting: Setting, dimension: int, **changes: Any) -> Setting:
     """For a child that moves `dimension` coordinates, and whose rows end in its parent's."""
     target = Viewed(setting.target, dimension, setting.target.width)
-    return replace(setting, target=target, **changes)
+    return replace(setting, target=target, evaluate=None, **changes)
 
 
 def child_streams(streams: np.ndarray, children: int) -> np.ndarray:

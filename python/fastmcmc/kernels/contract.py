@@ -1,7 +1,7 @@
 """What every kernel is on the Python side: settings that never change, and a tuner for one run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from fastmcmc.arguments import Array
 from fastmcmc.optimize.survey import Depth, Survey
+from fastmcmc.parameters.layout import Layout
 from fastmcmc.parameters.space import Box, Space
 from mcmc_core.kernel import Kernel as Unit
 from mcmc_core.target import Target
@@ -24,6 +25,7 @@ class Setting:
     survey: Survey
     target_ess: float
     rng: np.random.Generator  # for choices in adaptation; saved with the run
+    evaluate: Callable[..., Any] | None = None  # the engine's, unless the kernel is a child
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +109,10 @@ class Kernel(ABC):
     def in_user_units(self) -> bool:
         """Whether it holds values in the parameters' own units, so that bounds must be walls."""
         return False
+
+    def walls(self, layout: Layout) -> np.ndarray:
+        """The parameters whose bounds must be walls."""
+        return np.full(layout.size, self.in_user_units)
 
     @property
     def maps_recognised_bounds(self) -> bool:

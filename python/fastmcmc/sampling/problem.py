@@ -102,9 +102,9 @@ class Problem:
     def space_for(self, kernel: Kernel) -> Space:
         if kernel.box is None:
             mapped = self.known_constraints if kernel.maps_recognised_bounds else self.constraints
-            if kernel.in_user_units:
-                return Space(self.layout, mapped, open_box(self.layout.size))
-            return Space(self.layout, mapped, smooth_box(mapped, self.points[0]))
+            smooth, walls = smooth_box(mapped, self.points[0]), kernel.walls(self.layout)
+            low, high = np.where(walls, open_box(self.layout.size), smooth)
+            return Space(self.layout, self.constraints.within(low, high), (low, high))
         low, high = kernel.box
         if len(low) != self.layout.size:
             raise ValueError(

@@ -134,6 +134,7 @@ class Run:
             self.survey,
             self.options.target_ess,
             self.rng,
+            self.engine.evaluate,
         )
 
     def resume(self, earlier: Result, state: State) -> None:
