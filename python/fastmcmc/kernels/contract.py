@@ -125,6 +125,11 @@ class Kernel(ABC):
         return True
 
     @property
+    def checks_peak(self) -> bool:
+        """Whether a learnt step size could keep it out of a narrow region, which a climb finds."""
+        return self.depth >= Depth.MODE
+
+    @property
     def uses_gradient(self) -> bool:
         """Whether it can make use of `gradient=`."""
         return False

@@ -5,8 +5,10 @@ import numpy as np
 from fastmcmc.arguments import Array
 from fastmcmc.engine import Engine
 from fastmcmc.kernels.contract import Evidence
+from fastmcmc.optimize.climbing import climb_height
 from fastmcmc.parameters.space import Space
 
+PEAK_DRAWS = 500
 BISECTIONS = 12
 BULK_QUANTILE = 0.01  # of the sampled log-probability; above it, a point is in the bulk
 
@@ -39,6 +41,33 @@ def not_a_number_doubts(engine: Engine, space: Space, evidence: Evidence) -> lis
             "support, give bounds or return -inf there; otherwise mend the function."
         ]
     return []
+
+
+def peak_doubts(engine: Engine, space: Space, evidence: Evidence) -> list[str]:
+    """Chains that all miss the neck of a funnel agree with each other. A climb finds the neck.
+
+    The peak of a log-concave density is at most its dimension above the mean log density. Heavy
+    tails widen that gap, but then some draws still come near the peak; so both are tested.
+    """
+    dimension, stride = engine.target.dimension, max(1, evidence.log_prob.size // PEAK_DRAWS)
+    best = np.unravel_index(evidence.log_prob.argmax(), evidence.log_prob.shape)
+    points = np.vstack([evidence.draws[best], *evidence.draws[:, ::stride]])
+    values = np.append(evidence.log_prob[best], evidence.log_prob[:, ::stride])
+    draws = space.to_free(points)
+    if space.transform is not None:
+        values += space.transform.constrain(draws)[1]
+    enough = max(values.mean() + 2 * dimension + 6, values.max() + dimension)
+    start, scales = draws[values.argmax()], np.maximum(draws.std(axis=0), 1e-300)
+    position, value = climb_height(engine, space, start, scales, enough)
+    if not value > enough:
+        return []
+    farthest = space.parameter_of[np.abs((position - draws.mean(axis=0)) / scales).argmax()]
+    label, reached = space.layout.labels[farthest], space.to_parameters(position[None])[0, farthest]
+    return [
+        f"The density rises far above every draw, towards {label}={reached:.3g}, in a narrow "
+        "region such as the neck of a funnel, which the chains do not enter. Reparameterise: in a "
+        "hierarchical model, use the non-centred form."
+    ]
 
 
 def describe(space: Space, position: Array) -> str:

@@ -51,7 +51,10 @@ def unmixed(mixing: Mixing, draws: Array, space: Space, reason: str | None) -> s
             f"{facts} A longer run is unlikely to help. Check that the posterior is proper, and "
             "reparameterise it (non-centred, or on a log scale); or set max_evaluations to insist."
         )
-    return f"{facts} {next_step(reason)}"
+    if reason == "doubt":
+        return facts
+    slow = mixing.ess.min() < 1e-3 * draws[..., 0].size
+    return f"{facts} {next_step(reason)}" + " Mixing is slow: try to reparameterise." * slow
 
 
 def next_step(reason: str | None) -> str:

@@ -66,6 +66,7 @@ class Run:
         self.state: State | None = None
         self.mixing: Mixing | None = None
         self.doubts: list[str] = []
+        self.hopeless = False  # a doubt that no longer run could lift
         self.warmup_tables: list[Array] = []
         self.store = self.new_store(())
 
@@ -205,6 +206,8 @@ class Run:
             wanted = options.draws * self.store.thin if options.draws else self.next_look
             self.sample_until(wanted)
             evidence = self.judge()
+            if self.hopeless and not options.draws:
+                return "doubt"
             harder = options.warmup is None and self.engine.evaluations < self.patience / 2
             if harder and (blocks := self.tuner.try_harder(evidence)) is not None:
                 self.warm_up(blocks)
@@ -264,6 +267,11 @@ class Run:
             self.deadline = math.inf  # the checks are short, and the verdict depends on them
             self.verify(store.table[:4, -1, :first])
             self.doubts += checks.not_a_number_doubts(self.engine, space, evidence)
+        struggling = 0.05 < self.engine.evaluations / self.patience < 0.95
+        self.hopeless = False
+        if self.kernel.checks_peak and (evidence.mixed or struggling) and draws.shape[1] > 1:
+            found = checks.peak_doubts(self.engine, space, evidence)
+            self.doubts, self.hopeless = self.doubts + found, bool(found)
         return evidence
 
     def verify(self, rows: Array) -> None:
