@@ -9,9 +9,7 @@ from mcmc_core.program.lanes cimport (
     times_sign, truth, vector, x,
 )
 from mcmc_core.program.step cimport Step
-from mcmc_core.vector.elementary cimport (
-    VECTOR_WIDTH, WAVE_RANGE, vector_expm1, vector_log, vector_log1p, vector_tanh, vector_wave,
-)
+from mcmc_core.vector.elementary cimport VECTOR_WIDTH
 
 WIDTH = VECTOR_WIDTH
 
@@ -232,50 +230,6 @@ cdef inline vector modulo(vector left, vector right) noexcept nogil:
 
 cdef api int remainder(Step* step) noexcept nogil:
     return each(step, modulo(a, b))
-
-
-# Transcendental functions.
-
-cdef api int exp(Step* step) noexcept nogil:
-    return each(step, exponential(a))
-
-
-cdef api int expm1(Step* step) noexcept nogil:
-    return each_double(step, vector_expm1(x))
-
-
-cdef api int log(Step* step) noexcept nogil:
-    return each_double(step, vector_log(x))
-
-
-cdef api int log1p(Step* step) noexcept nogil:
-    return each_double(step, vector_log1p(x))
-
-
-cdef api int tanh(Step* step) noexcept nogil:
-    return each_double(step, vector_tanh(x))
-
-
-cdef inline double any_wave(double angle, int quarter) noexcept nogil:
-    if math.fabs(angle) > WAVE_RANGE:
-        return math.cos(angle) if quarter else math.sin(angle)
-    return vector_wave(angle, quarter)
-
-
-cdef int wave(Step* step, int quarter) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(step.count):
-        if lane_bits(below(splat(WAVE_RANGE), magnitude((<vector*>step.a)[i]))):
-            return each_double(step, any_wave(x, quarter))
-    return each_double(step, vector_wave(x, quarter))
-
-
-cdef api int sin(Step* step) noexcept nogil:
-    return wave(step, 0)
-
-
-cdef api int cos(Step* step) noexcept nogil:
-    return wave(step, 1)
 
 
 cdef inline vector with_sign(vector size, vector base, vector power) noexcept nogil:

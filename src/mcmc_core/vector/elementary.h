@@ -141,4 +141,29 @@ VECTOR_INLINE double vector_wave(double x, uint64_t quarter) {
     return from_bits(to_bits(turn & 1 ? cosine : sine) ^ (turn >> 1 << 63));
 }
 
+/* These two are for x from 1e-30 to 1e30, with an absolute error under 2e-14 near their zeros.
+   Stirling's series is taken at x + 8, and x (x + 1) ... (x + 7) brings it back. With
+   u = x (x + 7), that product is u (u + 6) (u + 10) (u + 12). */
+VECTOR_INLINE double vector_log_gamma(double x) {
+    double u = x * (x + 7.0), y = x + 8.0, r = 1.0 / y, z = r * r;
+    double series = multiply_add(z, 1.0 / 156, -691.0 / 360360);
+    series = multiply_add(multiply_add(series, z, 1.0 / 1188), z, -1.0 / 1680);
+    series = multiply_add(multiply_add(series, z, 1.0 / 1260), z, -1.0 / 360);
+    series = multiply_add(multiply_add(series, z, 1.0 / 12), r, 0x1.d67f1c864beb5p-1 - y);
+    double back = vector_log(u * (u + 6.0) * ((u + 10.0) * (u + 12.0)));
+    double result = multiply_add(y - 0.5, vector_log(y), series) - back;
+    return (x == 1.0) | (x == 2.0) ? 0.0 : result;
+}
+
+VECTOR_INLINE double vector_digamma(double x) {
+    double u = x * (x + 7.0), y = x + 8.0, r = 1.0 / y, z = r * r;
+    double series = multiply_add(z, 1.0 / 12, -691.0 / 32760);
+    series = multiply_add(multiply_add(series, z, 1.0 / 132), z, -1.0 / 240);
+    series = multiply_add(multiply_add(series, z, 1.0 / 252), z, -1.0 / 120);
+    series = multiply_add(multiply_add(series, z, 1.0 / 12), z, 0.5 * r);
+    double low = u * (u + 6.0), high = (u + 10.0) * (u + 12.0);
+    double slope = (2.0 * u + 6.0) * high + (2.0 * u + 22.0) * low;
+    return vector_log(y) - series - (2.0 * x + 7.0) * slope / (low * high);
+}
+
 #endif

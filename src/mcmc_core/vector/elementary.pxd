@@ -10,3 +10,5 @@ cdef extern from "mcmc_core/vector/elementary.h" nogil:
     double vector_tanh(double x) noexcept
     const double WAVE_RANGE
     double vector_wave(double x, int quarter) noexcept
+    double vector_log_gamma(double x) noexcept
+    double vector_digamma(double x) noexcept

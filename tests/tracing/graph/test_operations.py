@@ -49,6 +49,15 @@ def test_special_values(ufunc):
         assert_allclose(in_lanes(program, lanes)(points)[:, -1], expected, rtol=3e-13, atol=1e-305)
 
 
+@pytest.mark.parametrize("ufunc", [special.gammaln, special.psi])
+def test_the_gamma_family(ufunc):
+    points = np.hstack([EDGES, RNG.normal(0, 5, 300), 10 ** RNG.uniform(-40, 40, 300)])
+    points = points[points != 1e-310]  # SciPy's gammaln overflows on subnormal numbers
+    for lanes in LANES:
+        found = in_lanes(compiled(lambda x: g.apply(ufunc, x), 1), lanes)(points[:, None])[:, 1]
+        assert_allclose(found, ufunc(points), rtol=1e-12, atol=3e-14)
+
+
 @pytest.mark.parametrize("power", [3, -2, 7, -0.5, 1.5, -1.5, 2.5, 0.3, 40])
 def test_constant_exponents(power):
     points = np.array(EDGES)[:, None]
@@ -87,7 +96,7 @@ def test_an_unknown_derivative_leaves_the_value_native():
 
 
 def test_an_error_in_an_inner_loop_is_raised():
-    program = compiled(lambda x: g.apply(special.gammaln, x), 1)
+    program = compiled(lambda x: g.apply(special.loggamma, x), 1)
     with special.errstate(all="raise"), pytest.raises(special.SpecialFunctionError):
         program(np.zeros((1, 1)))
 

@@ -3,24 +3,26 @@
 import functools
 import importlib
 
-from mcmc_core.program import algebra, control, elementwise, moves, sums
+from mcmc_core.program.control import kernel_address
+from mcmc_core.program.elementwise import WIDTH  # doubles in a vector, and lanes in a wide program
 
-WIDTH: int = elementwise.WIDTH  # doubles in a vector, and so lanes in a wide program
 VECTOR_BYTES = 8 * WIDTH
 
 
-def _addresses(*modules: object) -> dict[str, int]:
+def _addresses(*modules: str) -> dict[str, int]:
     return {
-        name: control.kernel_address(capsule)
+        name: kernel_address(capsule)
         for module in modules
-        for name, capsule in vars(module)["__pyx_capi__"].items()
+        for name, capsule in importlib.import_module(
+            f"mcmc_core.program.{module}"
+        ).__pyx_capi__.items()
     }
 
 
-ELEMENTWISE = _addresses(elementwise)
-KERNELS = ELEMENTWISE | _addresses(algebra, control, moves, sums)
+ELEMENTWISE = _addresses("elementwise", "functions")
+KERNELS = ELEMENTWISE | _addresses("algebra", "control", "moves", "sums")
 
 
 @functools.cache
 def library_kernels() -> dict[str, int]:
-    return _addresses(importlib.import_module("mcmc_core.program.lapack"))
+    return _addresses("lapack")

@@ -58,7 +58,7 @@ def sum_of_squares(residual: Node, weights: np.ndarray | None) -> Value:
             at += coefficient.size
         if weights is not None:
             fresh *= np.sqrt(weights[start:stop])
-        triangle = np.linalg.qr(block.T, mode="r").T
+        triangle = np.transpose(np.linalg.qr(block.T, mode="r"))
     norms = np.square(triangle).sum(axis=1)
     if not np.isfinite(norms).all():
         return None

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import scipy
 
 from fastmcmc.tracing.compiler.rewriting import Rules
 from fastmcmc.tracing.graph.calls import with_gradient
@@ -29,6 +30,8 @@ from fastmcmc.tracing.graph.special import DECAY, LN2, LN10
 MAX_RECIPROCALS = 1 << 17
 
 SIGNED_POWER = define(lambda size, base, power: base**power, name="signed_power", cost=0.1)
+LOG_GAMMA = define(lambda x: scipy.special.gammaln(x), name="log_gamma", cost=1.6)
+DIGAMMA = define(lambda x: scipy.special.psi(x), name="digamma", cost=1.1)
 
 
 def _whole_power(x: Value, power: int) -> Value:
@@ -79,6 +82,8 @@ RULES: Rules = {
     "log10": lambda node, x: log(x) * (1 / LN10),
     "exp2": lambda node, x: exp(x * LN2),
     "special.exp10": lambda node, x: exp(x * math.log(10)),
+    "special.gammaln": lambda node, x: elementwise(LOG_GAMMA, x),
+    "special.psi": lambda node, x: elementwise(DIGAMMA, x),
     "special.expit": lambda node, x: 1.0 / (1.0 + exp(-x)),
 }
 

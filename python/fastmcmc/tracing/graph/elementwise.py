@@ -162,9 +162,9 @@ define(np.heaviside, None, lambda y, a, b: apply(np.equal, a, 0.0), steps=True, 
 define(np.remainder, _one, lambda y, a, b: apply(np.rint, (y - a) / b), steps=True, cost=0.5)
 define(np.fmod, _one, lambda y, a, b: apply(np.rint, (y - a) / b), steps=True, cost=LOOP_COST)
 define(np.copysign, lambda y, a, b: apply(np.sign, a) * apply(np.sign, y), None, cost=1.0)
-for _ufunc in (np.fmax, np.fmin):
+for _extreme in (np.fmax, np.fmin):
     define(
-        _ufunc,
+        _extreme,
         lambda y, a, b: apply(np.equal, y, a),
         lambda y, a, b: apply(np.not_equal, y, a),
         masks=True,
@@ -177,7 +177,7 @@ LOG1P = define(np.log1p, lambda y, x: 1.0 / (1.0 + x), cost=0.7)
 POWER = define(
     np.power,
     lambda y, a, b: _power_slope(y, a, b),
-    lambda y, a, b: masked_product(y, log(abs(a))),
+    lambda y, a, b: elementwise(MASKED_PRODUCT, y, elementwise(LOG, abs(a))),
     masks=True,
     cost=4.0,
 )

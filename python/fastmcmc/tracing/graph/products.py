@@ -44,7 +44,7 @@ EXPAND = Operation(
     (lambda node, adjoint, x: _times_table(CONTRACT, node.params, adjoint),),
     lambda node: _columns_instruction(node, False),
 )
-CONTRACT = Operation(
+CONTRACT: Operation = Operation(
     "contract",
     lambda node, x: node.params.value @ x.reshape(-1),
     (lambda node, adjoint, x: _times_table(EXPAND, node.params, adjoint),),

@@ -38,7 +38,7 @@ def total(x: Value) -> Value:
 
 
 # The others see their argument in the shape `params`, (outer, length, inner), and act on axis 1.
-_KINDS = [np.add, np.multiply, np.maximum, np.minimum]
+_KINDS: list[np.ufunc] = [np.add, np.multiply, np.maximum, np.minimum]
 
 
 def _along(method: str, ufunc: np.ufunc, rule: Any, masks: bool = False) -> Operation:
@@ -98,13 +98,13 @@ def _running_extreme_adjoint(node: Node, adjoint: Value, x: Node) -> Value:
     return deposit(adjoint, leader, x.size)
 
 
-_REDUCE = {
+_REDUCE: dict[np.ufunc, Operation] = {
     np.add: _along("reduce", np.add, lambda node, adjoint, x: _repeated(node, adjoint)),
     np.multiply: _along("reduce", np.multiply, _product_adjoint),
     np.maximum: _along("reduce", np.maximum, _extreme_adjoint, masks=True),
     np.minimum: _along("reduce", np.minimum, _extreme_adjoint, masks=True),
 }
-_ACCUMULATE = {
+_ACCUMULATE: dict[np.ufunc, Operation] = {
     np.add: _along(
         "accumulate", np.add, lambda node, adjoint, x: _sums_from_the_end(node, adjoint)
     ),
