@@ -21,7 +21,7 @@ from fastmcmc.seeds import Seed, private_sequence
 FIRST_ESS = 400
 # The ESS of all the refining rounds, times precision². One round needs about the ratio of the
 # missing information to the observed, so a maximum that exhausts this is hardly one at all.
-BUDGET = 100
+BUDGET = 60
 SAMPLING_OPTIONS = {"names", "kernel", "chains", "native", "workers", "mode_search", "progress"}
 
 
@@ -106,7 +106,8 @@ def monte_carlo_em(
         with np.errstate(all="ignore"):
             step = Maximization(joint, result.draws[:, ::every], free).step()
         history.append(free := step.free)
-        if step.reweighted:
+        # Until the gain is lost in the noise, the same number of draws will do.
+        if step.errors is not None or step.gain < 2 / math.sqrt(ess):
             excess = math.inf if step.errors is None else step.errors.max() / precision
             if not result.converged:
                 doubt = f"the sampler did not converge ({' '.join(result.doubts)})"

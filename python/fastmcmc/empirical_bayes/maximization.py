@@ -16,16 +16,16 @@ from fastmcmc import diagnostics
 from fastmcmc.arguments import Array
 
 LEAST_SHARE = 0.5  # of the draws, as the effective size of the weights, at which they are trusted
-PENALTY = 20.0
+PENALTY = 3.0
 STEP = 1e-3  # for differences, in units
 LONGEST_STEP = 1e3  # in units
 
 
 class Step(NamedTuple):
-    """`errors` is None unless the step ended at a maximum of the marginal likelihood."""
+    """Where a step ended. The last two are None unless that is a maximum."""
 
     free: Array
-    reweighted: bool  # False for a plain EM step
+    gain: float  # in log marginal likelihood; infinite if too large for the draws to measure
     covariance: Array | None = None  # the inverse of the observed information
     errors: Array | None = None  # Monte Carlo errors, in standard errors
 
@@ -38,6 +38,7 @@ class Maximization:
         self.joint, self.start, self.chains = joint, free, len(draws)
         self.draws = draws.reshape(-1, draws.shape[2])
         self.base = joint(self.draws, free)
+        self.recent: dict[bytes, Array] = {}  # each stage starts where the last one ended
         self.units = np.array([self._unit(axis) for axis in np.eye(len(free))])
 
     def _unit(self, axis: Array) -> float:
@@ -52,7 +53,13 @@ class Maximization:
         return unit
 
     def log_ratios(self, z: Array) -> Array:
-        return self.joint(self.draws, self.start + self.units * z) - self.base
+        if z.tobytes() not in self.recent:
+            if len(self.recent) > 4 * len(z):
+                del self.recent[next(iter(self.recent))]
+            self.recent[z.tobytes()] = (
+                self.joint(self.draws, self.start + self.units * z) - self.base
+            )
+        return self.recent[z.tobytes()]
 
     def scores(self, z: Array) -> Array:
         """(coordinate, draw): the gradients of the log ratios."""
@@ -72,14 +79,18 @@ class Maximization:
         loss = PENALTY * excess**2 - scipy.special.logsumexp(ratios) + math.log(len(ratios))
         return loss, scores @ (4 * PENALTY * excess * (squared - weights) - weights)
 
+    def trusted(self, z: Array) -> bool:
+        return share(scipy.special.softmax(self.log_ratios(z))) > LEAST_SHARE
+
     def step(self) -> Step:
-        z = descend(self.expected_loss, np.zeros(len(self.start)))
-        if not share(scipy.special.softmax(self.log_ratios(z))) > LEAST_SHARE:
-            return Step(self.start + self.units * z, False)
-        z = descend(self.marginal_loss, z)
-        free, weights = self.start + self.units * z, scipy.special.softmax(self.log_ratios(z))
-        if not share(weights) > LEAST_SHARE:
-            return Step(free, False)
+        z = descend(self.expected_loss, np.zeros(len(self.start)), 0.1)
+        if not self.trusted(z):
+            return Step(self.start + self.units * z, math.inf)
+        z = descend(self.marginal_loss, z, 2e-3, self.trusted)
+        free = self.start + self.units * z
+        gain = scipy.special.logsumexp(self.log_ratios(z)) - math.log(len(self.draws))
+        if not self.trusted(z):
+            return Step(free, gain)
 
         def slope(z: Array) -> Array:
             return self.scores(z) @ scipy.special.softmax(self.log_ratios(z))
@@ -88,25 +99,39 @@ class Maximization:
         information = np.array([slope(z - h) - slope(z + h) for h in moves]) / (20 * STEP)
         information = (information + information.T) / 2
         if not (np.isfinite(information).all() and np.linalg.eigvalsh(information)[0] > 0):
-            return Step(free, True)
+            return Step(free, gain)
         covariance = np.linalg.inv(information)
+        weights = scipy.special.softmax(self.log_ratios(z))
         # To first order, the estimate's error is the mean of these terms.
         terms = (covariance @ self.scores(z) * weights * len(weights)).T
         errors = diagnostics.mcse(terms.reshape(self.chains, -1, len(z)))
         errors = np.nan_to_num(errors) + abs(terms.mean(axis=0))
         in_units = np.outer(self.units, self.units)
-        return Step(free, True, covariance * in_units, errors / np.sqrt(covariance.diagonal()))
+        return Step(free, gain, covariance * in_units, errors / np.sqrt(covariance.diagonal()))
 
 
 def share(weights: Array) -> float:
     return 1 / (len(weights) * float(weights @ weights))
 
 
-def descend(loss: Callable[[Array], tuple[float, Array]], start: Array) -> Array:
+def descend(
+    loss: Callable[[Array], tuple[float, Array]],
+    start: Array,
+    slope: float,
+    go_on: Callable[[Array], bool] = lambda z: True,
+) -> Array:
+    """Down to where no element of the gradient exceeds `slope`, or to where `go_on` fails."""
+
     def guarded(z: Array) -> tuple[float, Array]:
         value, gradient = loss(z) if abs(z).max() < LONGEST_STEP else (np.inf, z)
         return (value, gradient) if np.isfinite(value + gradient.sum()) else (np.inf, z)
 
-    options = {"gtol": 3e-4, "maxiter": 40}
-    found = scipy.optimize.minimize(guarded, start, jac=True, method="BFGS", options=options)
+    def watch(z: Array) -> None:
+        if not go_on(z):
+            raise StopIteration
+
+    options = {"gtol": slope, "maxiter": 40}
+    found = scipy.optimize.minimize(
+        guarded, start, jac=True, method="BFGS", callback=watch, options=options
+    )
     return found.x if np.isfinite(found.fun) else start
