@@ -1,15 +1,10 @@
-"""From a Python function to a native program."""
+"""From a Python function to a native program.
 
-from types import SimpleNamespace
-from typing import Any
+`language` interprets the function, `values` and `library` turn what it computes into a `graph`,
+and `compiler` makes a target of that. `tracer` runs them and checks the result.
+"""
 
-import numpy as np
+from fastmcmc.tracing.errors import NativeFailure
+from fastmcmc.tracing.tracer import TracedModel, trace_model
 
-
-class NativeFailure(Exception):
-    """The native program cannot stand in for the function."""
-
-
-def trace_model(model: Any, point: Any, extras: Any) -> Any:
-    box = np.full(len(point), -np.inf), np.full(len(point), np.inf)
-    return SimpleNamespace(target=None, reason="no tracer", box=box)
+__all__ = ["NativeFailure", "TracedModel", "trace_model"]

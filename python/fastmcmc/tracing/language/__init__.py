@@ -1,0 +1,1 @@
+"""Python itself: reading source, interpreting it, and keeping it away from outside state."""

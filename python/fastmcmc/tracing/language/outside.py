@@ -1,0 +1,251 @@
+"""Everything that existed before the call: read through private copies, and never written.
+
+Each read is recorded, so that a change can be noticed later. A function may use an outside slot
+(an attribute, a global, an item, part of an array) as scratch space, if it writes the slot before
+it reads it: then no call depends on an earlier one. The first run finds those slots, and later
+runs start with each of them unusable.
+"""
+
+import collections
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from types import CellType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastmcmc.tracing.errors import Refusal, Restart, Unusable
+from fastmcmc.tracing.library.purity import SCALARS, is_distribution, is_library_object, is_pandas
+
+MISSING: Any = object()
+Slot: TypeAlias = tuple[int, Any]  # the identity of the owner, and the key
+
+_ARRAYS = (np.ndarray, np.recarray, np.memmap)
+_MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
+_MOST_BUFFERS = 32
+_BLOCK = 1 << 16
+
+
+def read_cell(cell: CellType, _: str) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+def read_item(mapping: Any, key: Any) -> Any:
+    return mapping.get(key, MISSING)
+
+
+def read_member(owner: Any, name: str) -> Any:
+    return getattr(owner, name, MISSING)
+
+
+class Buffer:
+    """An outside array that the function writes to, and which of its elements are used how."""
+
+    def __init__(self, original: np.ndarray, copy: np.ndarray) -> None:
+        self.original, self.copy = original, copy
+        self.read_first = np.zeros(copy.size, dtype=bool)
+        self.written = np.zeros(copy.size, dtype=bool)
+
+    def is_unchanged(self) -> bool:
+        used = self.read_first.reshape(self.copy.shape)
+        return self.original.shape == used.shape and _same(self.original[used], self.copy[used])
+
+
+class Outside:
+    def __init__(self, open_buffer: Callable[[Buffer], Any]) -> None:
+        self.open_buffer = open_buffer
+        self.scratch: set[Slot] = set()
+        self.buffers: dict[int, Buffer] = {}  # by the identity of the original
+        self.settled = False  # once a path is in use, no more scratch space may turn up
+        self.written: dict[Slot, Any] = {}
+        self._reads: dict[Slot, tuple[Callable[[Any, Any], Any], Any, Any, Any]] = {}
+        self._contents: dict[int, tuple[Any, list[Any], list[Any]]] = {}
+        self._arrays: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._tables: dict[int, tuple[Any, Any]] = {}
+        self._copies: dict[int, Any] = {}
+        self._lent: set[int] = set()
+        self._originals: dict[int, Any] = {}  # of the mutable copies, by the copy's identity
+
+    def begin(self) -> None:
+        """Forget what the last run wrote."""
+        self.written = {}
+        if self.scratch or self.buffers:
+            self._copies = {}
+
+    def read(self, reader: Callable[[Any, Any], Any], owner: Any, key: Any) -> Any:
+        """What the trace sees in a slot; MISSING if it is empty."""
+        slot = id(owner), key
+        if slot in self.written:
+            return self.written[slot]
+        if slot in self.scratch:
+            raise _carried_over(key)
+        record = self._reads.get(slot)
+        if record is None:
+            record = self._reads[slot] = reader, owner, key, reader(owner, key)
+        return self.adopt(record[3])
+
+    def write(self, owner: Any, key: Any, value: Any) -> None:
+        slot = id(owner), key
+        if id(owner) in self._lent:
+            raise Refusal("it changes a container that was made by a function without source")
+        if slot not in self.scratch:
+            if self.settled:
+                raise Refusal(f"it sets {key!r}, outside the call, only for some parameters")
+            if slot in self._reads:
+                self.written[slot] = value  # so that the next run stops where it is read
+                raise _carried_over(key)
+        self.written[slot] = value
+
+    def original(self, copy: Any) -> Any:
+        """The outside container, array or table that this is the copy of, or None."""
+        return self._originals.get(id(copy), (None,))[0]
+
+    def use_as_buffer(self, copy: np.ndarray) -> BaseException:
+        """Let later runs write to this array, and give the signal that ends this run."""
+        original = self.original(copy)
+        if self.settled or len(self.buffers) >= _MOST_BUFFERS or copy.dtype.kind not in "biufc":
+            return Refusal("it changes an array that outlives the call")
+        if not original.flags.writeable:
+            return Refusal("it writes to a read-only array")
+        self.buffers[id(original)] = Buffer(original, copy)
+        return Restart()
+
+    def lend(self, container: Any) -> Any:
+        """Mark a container as a copy, which must not be changed."""
+        self._originals[id(container)] = container, container
+        self._lent.add(id(container))
+        return container
+
+    def check_writes(self, *, is_finite: bool) -> None:
+        """A slot that only some accepted points write to is a record of them, not scratch."""
+        if is_finite and not self.written.keys() >= self.scratch:
+            raise Refusal("it changes something outside the call only for some parameters")
+        for buffer in self.buffers.values():
+            if (buffer.read_first & buffer.written).any():
+                raise Refusal("it changes an outside array that the next call reads")
+            for other, _ in self._arrays.values():
+                if other is not buffer.original and np.may_share_memory(other, buffer.original):
+                    raise Refusal("it changes an outside array that shares memory with another")
+
+    def adopt(self, value: Any) -> Any:
+        """The trace's own version of an outside value. Objects stay, and are read slot by slot."""
+        kind = type(value)
+        if kind in SCALARS:
+            return value
+        known = self._copies.get(id(value))
+        if known is not None:
+            return known[0]
+        if kind in _ARRAYS and not value.dtype.hasobject:
+            copy = self._adopt_array(value)
+        elif kind in _MAPPINGS or kind is list or kind is set:
+            return self._adopt_container(value)
+        elif isinstance(value, tuple) and (kind is tuple or hasattr(kind, "_fields")):
+            copy = tuple.__new__(kind, map(self.adopt, value))
+        elif isinstance(value, np.ndarray | Iterator | np.void):
+            what = "object array" if kind is np.ndarray else kind.__name__
+            copy = Unusable(Refusal(f"its data include a {what}, which is not traced"))
+        elif is_pandas(value) and hasattr(value, "iloc"):
+            copy = self._tables.setdefault(id(value), (value, value.copy()))[1]
+            self._originals[id(copy)] = value, copy
+        else:
+            copy = value
+            if is_library_object(value) and not is_distribution(value):
+                self._copies[id(value)] = value, value
+                self.watch(value)
+        self._copies[id(value)] = copy, value
+        return copy
+
+    def watch(self, owner: Any) -> None:
+        """Record all of an object that code outside the interpreter is going to read."""
+        state = getattr(owner, "__dict__", {})
+        for key in list(state):
+            if "random" not in key and "doc" not in key and not callable(state[key]):
+                self.read(read_item, state, key)
+        for key in getattr(type(owner), "__slots__", ()):
+            self.read(read_member, owner, key)
+
+    def _adopt_array(self, original: np.ndarray) -> Any:
+        if id(original) in self.buffers:
+            return self.open_buffer(self.buffers[id(original)])
+        if id(original) not in self._arrays:
+            copy = original.copy("K") if type(original) is np.recarray else np.array(original)
+            copy.flags.writeable = False
+            self._arrays[id(original)] = original, copy
+            self._originals[id(copy)] = original, copy
+        return self._arrays[id(original)][1]
+
+    def _adopt_container(self, original: Any) -> Any:
+        identity = id(original)
+        if identity not in self._contents:
+            self._contents[identity] = original, *_split(original)
+        _, keys, values = self._contents[identity]
+        copy = original.copy()
+        copy.clear()
+        self._copies[identity] = copy, original
+        self._originals[id(copy)] = original, copy
+        items = values if SCALARS.issuperset(map(type, values)) else map(self.adopt, values)
+        if isinstance(copy, list):
+            copy += items
+        else:
+            copy.update(zip(keys, items, strict=True) if isinstance(copy, dict) else items)
+        for owner, key in self.scratch:
+            if owner == identity:
+                copy[key] = Unusable(_carried_over(key))
+        return copy
+
+    def has_changed(self) -> bool:
+        """Whether anything that was read is now different."""
+        for slot, (reader, owner, key, value) in self._reads.items():
+            if reader(owner, key) is not value and not _equal(reader(owner, key), value):
+                if slot not in self.scratch:
+                    return True
+        for identity, (original, keys, values) in self._contents.items():
+            now_keys, now = _split(original)
+            if len(now) != len(values) or now_keys != keys:
+                return True
+            if not all(map(operator.is_, now, values)) and not all(
+                _equal(new, old) or (identity, key) in self.scratch
+                for key, new, old in zip(keys or range(len(now)), now, values, strict=True)
+            ):
+                return True
+        for identity, (original, copy) in self._arrays.items():
+            buffer = self.buffers.get(identity)
+            if not (buffer.is_unchanged() if buffer else _same(original, copy)):
+                return True
+        return not all(_same_table(*pair) for pair in self._tables.values())
+
+
+def _carried_over(key: Any) -> Refusal:
+    return Refusal(f"{key!r} outlives the call, and is both read and changed by it")
+
+
+def _split(container: Any) -> tuple[list[Any], list[Any]]:
+    if isinstance(container, dict):
+        return list(container), list(container.values())
+    return [], list(container)
+
+
+def _equal(new: Any, old: Any) -> bool:
+    return new is old or (type(new) is type(old) and type(old) in SCALARS and new == old)
+
+
+def _same(now: np.ndarray, before: np.ndarray) -> bool:
+    """Equality of the bytes, so that NaN equals NaN, without a large temporary."""
+    if now.shape != before.shape or now.dtype != before.dtype:
+        return False
+    if now.size <= _BLOCK:
+        return now.tobytes() == before.tobytes()
+    if len(now) == 1:
+        return _same(now[0], before[0])
+    step = max(1, _BLOCK * len(now) // now.size)
+    return all(_same(now[i : i + step], before[i : i + step]) for i in range(0, len(now), step))
+
+
+def _same_table(now: Any, before: Any) -> bool:
+    if isinstance(now, sys.modules["pandas"].Series) and now.name != before.name:
+        return False
+    return bool(now.equals(before))

@@ -1,0 +1,1 @@
+"""What the functions of NumPy, SciPy and pandas compute, in terms of graph operations."""

@@ -1,0 +1,333 @@
+"""Ufuncs and operators, with NumPy's rules for dtypes, pandas' for labels and Python's for errors."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy
+
+from fastmcmc.tracing import graph
+from fastmcmc.tracing.errors import Refusal
+from fastmcmc.tracing.graph import Node, Value
+from fastmcmc.tracing.library.complex_numbers import COMPLEX_UFUNCS
+from fastmcmc.tracing.library.purity import is_pandas
+from fastmcmc.tracing.library.registry import (
+    Failures,
+    Rule,
+    call_library,
+    never_where,
+    raise_where,
+    rule,
+)
+from fastmcmc.tracing.values import symbols
+from fastmcmc.tracing.values.control import current
+from fastmcmc.tracing.values.symbols import Complex, Symbol, any_of, both, is_infinite, negation
+from fastmcmc.tracing.values.traced import (
+    PYTHON_NUMBERS,
+    Traced,
+    concrete,
+    real_symbol,
+    require_range,
+    symbol_of,
+    wrap,
+)
+
+OPERATORS: dict[Callable[..., Any], np.ufunc] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    operator.pow: np.power,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+    operator.lshift: np.left_shift,
+    operator.rshift: np.right_shift,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.invert: np.invert,
+    operator.abs: np.absolute,
+    operator.matmul: np.matmul,
+}
+_LOGICAL = {
+    np.add: np.logical_or,
+    np.multiply: np.logical_and,
+    np.bitwise_and: np.logical_and,
+    np.bitwise_or: np.logical_or,
+    np.bitwise_xor: np.logical_xor,
+    np.invert: np.logical_not,
+}
+# Rounding their double-precision result gives exactly the single-precision one.
+_EXACT_IN_FLOAT32 = frozenset(
+    [
+        "add",
+        "subtract",
+        "multiply",
+        "divide",
+        "sqrt",
+        "square",
+        "negative",
+        "positive",
+        "absolute",
+        "maximum",
+        "minimum",
+        "floor",
+        "ceil",
+        "rint",
+        "trunc",
+        "sign",
+    ]
+)
+_DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.fmod)
+_FLOATS = (float, np.float64, int)
+
+
+def x_times(x: Value, logarithm: Value) -> Value:
+    """`x * logarithm`, but 0 where `x` is, as in `xlogy`."""
+    return graph.where(graph.equal(x, 0.0), 0.0, x * logarithm)
+
+
+def _xlog(log: Callable[[Value], Value], x: Value, y: Value) -> Value:
+    return graph.where(both(graph.equal(x, 0.0), negation(graph.isnan(y))), 0.0, x * log(y))
+
+
+_COMPOSED: dict[str, Callable[..., Value]] = {
+    "positive": lambda x: x,
+    "conjugate": lambda x: x,
+    "xlogy": functools.partial(_xlog, graph.log),
+    "xlog1py": functools.partial(_xlog, graph.log1p),
+}
+
+
+def real_ufunc(ufunc: np.ufunc, parts: list[Value]) -> Value:
+    first = parts[0]
+    if type(first) is Node and first.op.ufunc is np.hypot:  # abs(z) ** 2 needs no root
+        if ufunc is np.square or (ufunc is np.power and _is_constant(parts[1], 2)):
+            return graph.square(first.args[0]) + graph.square(first.args[1])
+    if ufunc.__name__ in _COMPOSED:
+        return _COMPOSED[ufunc.__name__](*parts)
+    if not graph.supports(ufunc):
+        raise Refusal(f"the ufunc {ufunc.__name__} has no loop that is traced")
+    return graph.apply(ufunc, *parts)
+
+
+def _is_constant(part: Value, number: float) -> bool:
+    return type(part) is not Node and np.ndim(part) == 0 and part == number
+
+
+def _aligned(operands: tuple[Any, ...], parts: list[Symbol]) -> list[Symbol]:
+    """Two Series meet by label, over the union of their labels."""
+    a, b = (concrete(operand).index for operand in operands)
+    if a.equals(b):
+        return parts
+    labels = concrete(operands[0]).align(concrete(operands[1]))[0].index
+    return [
+        symbols.take(symbols.join([np.nan, part]), index.get_indexer(labels) + 1)
+        for part, index in zip(parts, (a, b), strict=True)
+    ]
+
+
+def _build(ufunc: np.ufunc, *operands: Any) -> Symbol:
+    values, parts = concrete(operands), [symbol_of(operand) for operand in operands]
+    if sum(map(is_pandas, values)) > 1:
+        parts = _aligned(operands, parts)
+    if Complex in map(type, parts):
+        if ufunc not in COMPLEX_UFUNCS:
+            raise Refusal(f"{ufunc.__name__} is not traced for complex values")
+        return COMPLEX_UFUNCS[ufunc](*map(symbols.as_complex, parts))
+    dtype = np.result_type(*(v if type(v) in PYTHON_NUMBERS else np.asarray(v) for v in values))
+    if dtype.char == "d":
+        return real_ufunc(ufunc, parts)
+    if dtype.kind == "b":
+        return real_ufunc(_LOGICAL.get(ufunc, ufunc), parts)
+    loop = ufunc.resolve_dtypes((dtype,) * ufunc.nin + (None,))
+    if loop[0].char == "f":
+        if ufunc is np.power and _is_constant(parts[1], 2):
+            ufunc, parts = np.square, parts[:1]
+        if loop[-1].kind != "b" and ufunc.__name__ not in _EXACT_IN_FLOAT32:
+            raise Refusal(f"{ufunc.__name__} is not traced in float32")
+        return graph.to_float32(real_ufunc(ufunc, [graph.to_float32(part) for part in parts]))
+    result = real_ufunc(ufunc, parts)
+    if loop[-1].kind in "iu":
+        if ufunc in _DIVISIONS:
+            result = graph.where(graph.equal(parts[1], 0.0), 0.0, result)
+        if ufunc is np.power:
+            current().assume(any_of(parts[1] < 0), False)
+        if ufunc in (np.power, np.multiply) or loop[-1] != np.int64:
+            require_range(result, 0, loop[-1])
+    return result
+
+
+@functools.cache
+def _ufunc_rule(ufunc: np.ufunc) -> Rule | None:
+    if ufunc.signature or ufunc.nout != 1:
+        return None
+    return Rule(functools.partial(_build, ufunc), elementwise=True, series=True, exact=True)
+
+
+def call_ufunc(ufunc: np.ufunc, args: Any, kwargs: Any, function: Any = None) -> Any:
+    """`function` is the operator, if that is how the ufunc was reached."""
+    if not kwargs and len(args) == ufunc.nin and not ufunc.signature:
+        quick = _call_on_numbers(ufunc, function or ufunc, args)
+        if quick is not None:
+            return quick
+    if len(args) == ufunc.nin + 1:
+        args, kwargs = args[:-1], {**kwargs, "out": args[-1]}
+    name = f"numpy.{ufunc.__name__}" if hasattr(np, ufunc.__name__) else ufunc.__name__
+    return call_library(name, function or ufunc, args, kwargs, _ufunc_rule(ufunc))
+
+
+def _call_on_numbers(ufunc: np.ufunc, function: Any, operands: Any) -> Any:
+    """Scalar loops spend their time here, and only here can Python's own arithmetic raise."""
+    values, parts = [], []
+    is_python, is_loose, has_float, has_traced = function is not ufunc, False, False, False
+    for operand in operands:
+        value = part = operand
+        if type(operand) is Traced:
+            value, part, has_traced = operand.value, operand._symbol, True
+            is_loose |= operand.loose
+        kind = type(value)
+        if kind not in _FLOATS and kind is not bool:
+            return None
+        is_python &= kind is not np.float64 or (value is not operand and operand.loose)
+        has_float |= kind is not int and kind is not bool
+        values.append(value)
+        parts.append(part)
+    if not has_traced or ufunc.nout != 1 or not (has_float or is_python):
+        return None
+    if not has_float and ufunc in _LOGICAL and ufunc not in (np.add, np.multiply):
+        if ufunc is np.invert or int in map(type, values):
+            raise Refusal("bitwise arithmetic on integers is not traced")
+        ufunc = _LOGICAL[ufunc]
+    symbol = real_ufunc(ufunc, parts)
+    if is_python and ufunc in _DIVISIONS:
+        result = _or_raise(function, values, [(graph.equal(parts[1], 0.0), ZeroDivisionError)])
+    elif is_python and ufunc is np.power:
+        result = _python_power(values, parts, symbol)
+    else:
+        result = function(*values)
+    result = wrap(result, symbol)
+    if is_loose and is_python and type(result) is Traced:
+        result.loose = True
+    return result
+
+
+def _or_raise(function: Callable[..., Any], values: Any, failures: Failures) -> Any:
+    try:
+        result = function(*values)
+    except (ArithmeticError, ValueError) as error:
+        if not current().blocker():
+            raise_where(failures, error)
+            raise
+        result = math.nan
+    never_where(failures)
+    return result
+
+
+def _power_failures(base: Value, exponent: Value, result: Value) -> tuple[Value, Value, Value]:
+    """A negative power of zero, a fractional power of a negative number, and overflow."""
+    finite = both(graph.isfinite(base), graph.isfinite(exponent))
+    is_fraction = graph.not_equal(exponent, graph.apply(np.floor, exponent))
+    return (
+        _all(exponent < 0, graph.equal(base, 0.0), finite),
+        _all(is_fraction, base < 0, finite),
+        _all(is_infinite(result), finite),
+    )
+
+
+def _all(*conditions: Value) -> Value:
+    if any(not graph.is_variable(each) and not each for each in conditions):
+        return 0.0
+    return functools.reduce(both, conditions)
+
+
+def _python_power(values: list[Any], parts: list[Value], symbol: Value) -> Any:
+    of_zero, is_complex, overflow = _power_failures(parts[0], parts[1], symbol)
+    result = _or_raise(pow, values, [(of_zero, ZeroDivisionError), (overflow, OverflowError)])
+    if type(result) is complex:
+        if not current().blocker():
+            raise Refusal("a fractional power of a negative Python float is complex")
+        result = math.nan
+    current().assume(is_complex, False)
+    return result
+
+
+def _overflows(x: Value, result: Value) -> Failures:
+    return [(both(is_infinite(result), graph.isfinite(x)), OverflowError)]
+
+
+def _outside(test: Callable[[Value], Value]) -> Callable[..., Failures]:
+    return lambda x, *_: [(test(x), ValueError)]
+
+
+def _at_poles(x: Value, result: Value) -> Failures:
+    pole = both(x <= 0, graph.equal(x, graph.apply(np.floor, x)))
+    return [(both(pole, graph.isfinite(x)), ValueError), *_overflows(x, result)]
+
+
+def _pow_failures(base: Value, exponent: Value, result: Value) -> Failures:
+    of_zero, is_complex, overflow = _power_failures(base, exponent, result)
+    return [(symbols.either(of_zero, is_complex), ValueError), (overflow, OverflowError)]
+
+
+def _not_finite(x: Value, _: Value) -> Failures:
+    return [(graph.isnan(x), ValueError), (is_infinite(x), OverflowError)]
+
+
+# The functions of `math`, as "name" or "name:ufunc", by what makes them raise.
+_MATH: dict[str, Callable[..., Failures]] = {
+    "atan:arctan atan2:arctan2 asinh:arcsinh tanh fabs copysign hypot cbrt degrees radians isnan "
+    "isinf isfinite erf erfc": lambda *_: [],
+    "exp exp2 expm1 sinh cosh": _overflows,
+    "log log2 log10": _outside(lambda x: x <= 0),
+    "log1p": _outside(lambda x: x <= -1),
+    "sqrt": _outside(lambda x: x < 0),
+    "sin cos tan": _outside(is_infinite),
+    "asin:arcsin acos:arccos": _outside(lambda x: abs(x) > 1),
+    "acosh:arccosh": _outside(lambda x: x < 1),
+    "atanh:arctanh": _outside(lambda x: abs(x) >= 1),
+    "gamma lgamma:gammaln": _at_poles,
+    "pow:power": _pow_failures,
+    "fmod": lambda x, y, result: [
+        (_all(graph.isnan(result), graph.equal(x, x), graph.equal(y, y)), ValueError)
+    ],
+    "floor ceil trunc": _not_finite,
+}
+
+
+def call_math(name: str, failures: Callable[..., Failures], function: Any, *args: Any) -> Any:
+    if name == "log" and len(args) == 2:
+        logs = [call_library("math.log", math.log, (each,), {}) for each in args]
+        return call_ufunc(np.divide, logs, {}, operator.truediv)
+    ufunc = getattr(np, name, None) or getattr(scipy.special, name)
+    parts = [graph.reshape(real_symbol(each), ()) for each in args]
+    symbol = graph.apply(ufunc, *parts)
+    return wrap(_or_raise(function, concrete(args), failures(*parts, symbol)), symbol)
+
+
+for _names, _failures in _MATH.items():
+    for _name in _names.split():
+        _short = _name.partition(":")[0]
+        _build_math = functools.partial(call_math, _name.rpartition(":")[2], _failures)
+        rule(f"math.{_short}", direct=True)(_build_math)
+
+
+def truncate(value: Any) -> Any:
+    """The builtin `int`."""
+    return call_math("trunc", _not_finite, int, value)
+
+
+def round_to_integer(value: Any) -> Any:
+    """The builtin `round`."""
+    return call_math("rint", _not_finite, round, value)

@@ -1,0 +1,1 @@
+"""Traced values: a real NumPy value beside the graph that computes it."""
