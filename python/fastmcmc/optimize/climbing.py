@@ -115,7 +115,7 @@ class Climber:
             scales = probe_scales(self.engine, self.discrete, point[0], value, unit.scales)
             if value + np.log(scales).sum() < mass:
                 return None
-        points, probes = along(deepest * LEVELS), []
+        points, probes = along(np.append(deepest * LEVELS, unit.value - unit.heaviest_value)), []
         for point, value in zip(points, values_at(self.engine, points), strict=True):
             if value > -np.inf:
                 probes.append(Probe(self.engine.target, self.discrete))

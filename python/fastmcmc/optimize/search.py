@@ -6,7 +6,9 @@ import numpy as np
 
 from fastmcmc.arguments import Array
 from fastmcmc.optimize.climbing import Climber, Hill
+from fastmcmc.optimize.images import images
 from fastmcmc.optimize.merging import basins_of, joined_peak
+from fastmcmc.optimize.peaks import Peak
 from fastmcmc.optimize.scales import values_at
 from fastmcmc.optimize.starts import Starts
 from fastmcmc.parameters.space import Space
@@ -15,10 +17,12 @@ from mcmc_core.optimize.climb import Climb, Outcome
 SHARE = 0.15  # of the work that the run is expected to take
 LEAST_WORK = 1.5e6  # nominal nanoseconds that a native search may take, however short the run
 ROUND_WORK = 4e5  # of Python, for a round of climbs
+MOST_STARTS = 32  # while no other mode turns up, however cheap they are
 NATIVE_PAIRS = 8  # of starts in a round; a Python function gets one pair, so that it stops in time
 MOST_HILLS = 32
 NEGLIGIBLE = np.log(1e-4)  # of the heaviest weight
 DIP = 0.5  # of the log density; a shallower valley stops no chain
+SURPRISE = 0.1  # of the fall that a mode's Gaussian predicts; a smaller one hints at another mode
 PULLS = (0.5, 0.5, 0.25, 0.1)  # towards a mode, in turn, for a start outside the support
 
 
@@ -36,7 +40,10 @@ class Search:
     @property
     def work(self) -> float:
         """Nominal nanoseconds so far, in the target and in the climbs."""
-        return self.engine.work + self.engine.evaluations * (20 + self.engine.target.dimension)
+        engine, dimension = self.engine, self.engine.target.dimension
+        return (
+            engine.work + engine.evaluations * (20 + dimension) + engine.gradients * 30 * dimension
+        )
 
     def budget(self, target_ess: float) -> float:
         """The default kernels' work for an effective draw grows about so with the dimension."""
@@ -46,10 +53,11 @@ class Search:
             draw = min(draw, (10 + 2 * target.dimension**0.5) * target.gradient_work)
         return max(SHARE * target_ess * draw, LEAST_WORK * target.native)
 
-    def explore(self, rng: np.random.Generator, budget: float) -> None:
+    def explore(self, rng: np.random.Generator, target_ess: float, effort: float) -> None:
         """Each of the first few modes that it finds buys as much search again."""
         target, starts, begun = self.engine.target, Starts(self.space, rng), self.work
-        swapped: set[Hill] = set()
+        budget, most_starts = effort * self.budget(target_ess), effort * MOST_STARTS
+        mirrored: set[Peak] = set()
         round_work, affordable = 0.0, budget * self.engine.evaluations / begun
         pairs = int(np.clip(affordable / (4 * self.first_evaluations + 1), 1, NATIVE_PAIRS))
         pairs = pairs if target.native else 1
@@ -58,27 +66,35 @@ class Search:
             200 + 30 * min(target.dimension, 100), min(3 * self.first_evaluations, affordable / 2)
         )
         while len(self.hills) < MOST_HILLS and self.climber.left > 4 * target.dimension:
-            if fresh := [hill for hill in self.heavy() if hill not in swapped]:
-                swapped.update(fresh)
-                self.try_relabelled(starts, fresh)
+            fresh = [hill.mode for hill in self.heavy() if hill.mode not in mirrored]
+            if fresh and self.work - begun < budget * len(self.hills):
+                mirrored.add(fresh[0])
+                self.try_images(fresh[0])
                 continue
             before, regions = self.work, [hill.region for hill in self.heavy()]
-            if round_work and before - begun + round_work / 2 > budget * min(len(regions), 4):
+            spent = max((before - begun + round_work / 2) / budget, 2 * starts.count / most_starts)
+            if round_work and spent >= min(len(regions), 4):
                 break
             self.climb_from(*self.supported(starts.pairs(pairs, regions), regions[0].position))
             begun -= ROUND_WORK * target.native
             round_work = self.work - before + ROUND_WORK * target.native + 1
 
-    def try_relabelled(self, starts: Starts, hills: list[Hill]) -> None:
-        for hill in hills:
-            points = starts.relabelled(hill.mode.position)
-            if len(points) and len(self.hills) < MOST_HILLS:
-                values = values_at(self.engine, points)
-                likely = [
-                    value > hill.mode.value - 10 and self.basins.holding(point, value) < 0
-                    for point, value in zip(points, values, strict=True)
-                ]
-                self.climb_from(points[likely], values[likely])
+    def try_images(self, mode: Peak) -> None:
+        """Climb from those that are about as high, and from the most surprising of the others."""
+        points = images(self.space, mode)
+        expected = np.square(mode.ellipse.whiten(points - mode.position)).sum(axis=1) / 2
+        distinct = expected > len(mode.position) + 5
+        points, expected = points[distinct], expected[distinct]
+        if not len(points):
+            return
+        values = values_at(self.engine, points)
+        for k, point in enumerate(points):
+            if self.basins.holding(point, values[k]) >= 0:
+                values[k] = -np.inf
+        surprises = (mode.value - values) / expected
+        likely = values > mode.value - 3
+        likely[surprises.argmin()] |= surprises.min() < SURPRISE
+        self.climb_from(points[likely], values[likely])
 
     def supported(self, points: Array, anchor: Array) -> tuple[Array, Array]:
         """The points that have a finite value, or get one nearer `anchor`; and the values."""

@@ -13,7 +13,6 @@ from fastmcmc.parameters.space import Space, smooth_box
 
 MOST_TRIES = 10_000
 CHOICES = 8  # random points of a box, of which the one farthest from all earlier ones is a start
-MOST_LABELS = 8
 REMEMBERED = 64  # earlier points that a new one keeps away from
 # Distances of successive starts on an open side, in standard deviations of a known mode. At 0, the
 # start is about the origin instead, and as large as the mode's own coordinates.
@@ -81,6 +80,9 @@ class Starts:
             distances == 0, np.where(self.mapped, 1, abs(centres) + scales), distances * scales
         )
         sizes = np.where(self.mapped, np.minimum(sizes, LOG_DISTANCE + scales), sizes)
+        # A count has no natural size, and costs a climb little to cross.
+        counts = 10 ** self.rng.uniform(-1, 2.5, centres.shape) * (abs(centres) + scales)
+        sizes = np.where(self.discrete & (distances >= 30), counts, sizes)
         # No coordinate stays near the centre, where it could tell nothing new.
         offsets = self.rng.uniform(-1, 1, centres.shape)
         offsets = sizes * (offsets + np.copysign(0.3, offsets))
@@ -120,29 +122,3 @@ class Starts:
         folded = np.where(folded > self.high, 2 * self.high - folded, folded)
         folded = folded.clip(self.low + self.discrete / 2, self.high - self.discrete / 2)
         return np.where(self.mapped, points, np.where(self.discrete, folded.round(), folded))
-
-    def relabelled(self, position: Array) -> Array:
-        """Points (count, dimension) where two components of a mixture have swapped their labels.
-
-        Any named arrays of one length may be such components. Single shares become 1 - share.
-        """
-        layout = self.space.layout
-        lengths: dict[int, list[str]] = {}
-        for name, shape in layout.shapes.items():
-            if layout.is_dict and shape and 2 <= shape[0] <= MOST_LABELS:
-                lengths.setdefault(shape[0], []).append(name)
-        if not lengths:
-            return np.empty((0, len(position)))
-        constraints, point = self.space.constraints, self.space.to_parameters(position[None])[0]
-        shares = (constraints.low == 0) & (constraints.high == 1)
-        swaps = []
-        for length, names in lengths.items():
-            for first in range(length - 1):
-                order = np.arange(length)
-                order[first : first + 2] = first + 1, first
-                swapped = np.where(shares & (length == 2), 1 - point, point)
-                for name in names:
-                    swapped[layout.slices[name]] = layout.select(point, name)[order].ravel()
-                swaps.append(swapped)
-        free = self.space.to_free(np.array(swaps))
-        return free[np.isfinite(free).all(axis=1)]

@@ -69,7 +69,7 @@ def survey(
             given = np.reshape(others, (-1, dimension + 1))
             search.climb_from(given[:, :-1], given[:, -1])
             if effort:
-                search.explore(rng, effort * search.budget(target_ess))
+                search.explore(rng, target_ess, effort)
         hills = search.heavy()
         on_ridges = [hill for hill in hills if len(hills) > 1 and not climber.is_isolated(hill)]
     tops = [hill for hill in hills if hill not in on_ridges[1:]]

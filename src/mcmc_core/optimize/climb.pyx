@@ -81,8 +81,9 @@ cdef class Climb(Probe):
     cdef public Py_ssize_t most_iterations
     cdef readonly Outcome outcome
     cdef readonly Py_ssize_t iterations
-    # Sums of log scales, and those plus the value: the last, and the largest that was measured.
-    cdef readonly double volume, largest_volume, largest_mass
+    # The largest sum of log scales that was measured, the largest such sum plus the value, and
+    # the value where that was.
+    cdef readonly double largest_volume, largest_mass, heaviest_value
 
     cdef Phase phase
     cdef bint has_gradient, central, stalled, met_wall, stepped, paired, shrunk, has_slope
@@ -104,7 +105,7 @@ cdef class Climb(Probe):
         super().__init__(target, discrete)
         cdef Py_ssize_t d = self.dimension, memory = min(2 * d + 2, 30 if d < 1000 else 10)
         self.has_gradient, self.memory = target.has_gradient, memory
-        self.enough, self.most_evaluations, self.narrowing = INFINITY, INFINITY, 10 + d
+        self.enough, self.most_evaluations, self.narrowing = INFINITY, INFINITY, 10 + min(d, 100)
         self.tolerance = 1e-6 if self.has_gradient else 1e-3
         self.most_iterations = 500 if self.has_gradient else 200 + 5 * d
         self.gradient = self.allocate(7 * d + 1 + 2 * memory * (d + 1))
@@ -159,18 +160,18 @@ cdef class Climb(Probe):
 
     cdef Py_ssize_t after_measuring(self) noexcept nogil:
         cdef Py_ssize_t i, d = self.dimension, free = 0
-        cdef double value = self.current[d]
+        cdef double value = self.current[d], volume = 0
         cdef bint changed = False, held, jump, settled
-        self.volume = 0
         for i in range(d):
-            self.volume += log(self.scale[i])
+            volume += log(self.scale[i])
             held = self.discrete[i] or (self.met_wall and self.wall[i] * self.slope[i] > 0)
             changed |= held != self.held[i] or not 0.25 < self.scale[i] / self.old_scale[i] < 4
             self.held[i] = held
             free += not held
-        self.largest_volume = max(self.largest_volume, self.volume)
-        self.largest_mass = max(self.largest_mass, value + self.volume)
-        if value + self.volume < self.largest_mass - self.narrowing:
+        self.largest_volume = max(self.largest_volume, volume)
+        if value + volume > self.largest_mass:
+            self.largest_mass, self.heaviest_value = value + volume, value
+        if value + volume < self.largest_mass - self.narrowing:
             return self.finish(NARROWING)
         jump = self.best_value > value + (self.tolerance if free else 0)
         if changed:

@@ -186,7 +186,7 @@ cdef class Probe(Kernel):
         return SHAKEN
 
     cdef bint equilibrate(self) noexcept nogil:
-        """Whether the scales are now settled. Beside a wall it gives up, by setting no shakes."""
+        """Whether that is all. Beside a wall it leaves the work to the axes, unless too many."""
         cdef Py_ssize_t i, k, d = self.dimension
         cdef double total, factor, unit = self.resolution()
         cdef bint settled = True
@@ -195,7 +195,7 @@ cdef class Probe(Kernel):
             if not isfinite(self.rise(k)):
                 self.amplitude *= 0.1
                 self.shakes *= self.amplitude > 1e-7
-                return False
+                return not self.shakes and d > 10 * MOST_BY_AXES
         for i in range(d):
             total = 0
             for k in range(1, SHAKEN):
