@@ -4,12 +4,13 @@
 from libc cimport math
 
 from mcmc_core.program.lanes cimport (
-    a, below, each, each_double, exponential, lane_bits, load, magnitude, splat, vector, x,
+    a, below, each, each_double, exponential, lane_bits, load, logarithm, logarithm_1p, magnitude,
+    splat, vector, x,
 )
 from mcmc_core.program.step cimport Step
 from mcmc_core.vector.elementary cimport (
-    VECTOR_WIDTH, WAVE_RANGE, vector_digamma, vector_expm1, vector_log, vector_log1p,
-    vector_log_gamma, vector_tanh, vector_wave,
+    VECTOR_WIDTH, WAVE_RANGE, vector_digamma, vector_expm1, vector_log_gamma, vector_tanh,
+    vector_wave,
 )
 
 
@@ -22,11 +23,11 @@ cdef api int expm1(Step* step) noexcept nogil:
 
 
 cdef api int log(Step* step) noexcept nogil:
-    return each_double(step, vector_log(x))
+    return each(step, logarithm(a))
 
 
 cdef api int log1p(Step* step) noexcept nogil:
-    return each_double(step, vector_log1p(x))
+    return each(step, logarithm_1p(a))
 
 
 cdef api int tanh(Step* step) noexcept nogil:

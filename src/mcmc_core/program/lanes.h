@@ -63,15 +63,22 @@ VECTOR_INLINE vector mantissa(vector x) {
 /* For integers from 0 to 2^52. */
 VECTOR_INLINE vector to_vector(mask n) { return (vector)(n | (mask)splat(0x1p52)) - 0x1p52; }
 
-VECTOR_INLINE vector exponential(vector x) {
 #ifdef __AVX512F__
-    return register_exp(x);
+#define exponential(x) ((vector)register_exp(x))
+#define logarithm(x) ((vector)register_log(x))
 #else
-    double numbers[VECTOR_WIDTH];
-    memcpy(numbers, &x, VECTOR_BYTES);
-    EACH_LANE numbers[j] = vector_exp(numbers[j]);
-    return load(numbers);
+#define BY_LANES(function, x) ({ \
+    double numbers[VECTOR_WIDTH]; \
+    *(vector*)numbers = x; \
+    EACH_LANE numbers[j] = function(numbers[j]); \
+    load(numbers); })
+VECTOR_INLINE vector exponential(vector x) { return BY_LANES(vector_exp, x); }
+VECTOR_INLINE vector logarithm(vector x) { return BY_LANES(vector_log, x); }
 #endif
+VECTOR_INLINE vector logarithm_1p(vector x) {
+    /* The second term makes up for the rounding of 1 + x. */
+    vector u = 1.0 + x, lost = (x - (u - 1.0)) / u;
+    return logarithm(u) + only(lost == lost, lost);
 }
 
 #if defined(__AVX512F__)

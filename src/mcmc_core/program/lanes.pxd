@@ -30,6 +30,8 @@ cdef extern from "mcmc_core/program/lanes.h" nogil:
     vector smaller(vector x, vector y) noexcept
     vector fused(vector x, vector y, vector z) noexcept
     vector exponential(vector x) noexcept
+    vector logarithm(vector x) noexcept
+    vector logarithm_1p(vector x) noexcept
     vector root(vector x) noexcept
     vector round_down(vector x) noexcept
     double across(vector x) noexcept

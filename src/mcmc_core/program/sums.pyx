@@ -5,11 +5,11 @@ from libc.math cimport INFINITY, M_LN2
 
 from mcmc_core.program.lanes cimport (
     a, across, add_to_result, at_most, b, below, both_nonzero, c, choose, exponent, fused, get,
-    is_zero, lane_bits, larger, leading, load, mantissa, mask, only, put, smaller, splat, summed,
-    to_vector, vector,
+    is_zero, lane_bits, larger, leading, load, logarithm, logarithm_1p, mantissa, mask, only, put,
+    smaller, splat, summed, to_vector, vector,
 )
 from mcmc_core.program.step cimport Step
-from mcmc_core.vector.elementary cimport VECTOR_WIDTH, vector_log, vector_log1p
+from mcmc_core.vector.elementary cimport VECTOR_WIDTH
 
 
 cdef api int sum(Step* step) noexcept nogil:
@@ -36,12 +36,8 @@ cdef api int sum_squared_differences(Step* step) noexcept nogil:
     return summed(step, (a - b) * (a - b))
 
 
-cdef inline vector logarithm(vector values, bint plus_one) noexcept nogil:
-    cdef double* numbers = <double*>&values
-    cdef int lane
-    for lane in range(VECTOR_WIDTH):
-        numbers[lane] = vector_log1p(numbers[lane]) if plus_one else vector_log(numbers[lane])
-    return values
+cdef inline vector either_log(vector values, bint plus_one) noexcept nogil:
+    return logarithm_1p(values) if plus_one else logarithm(values)
 
 
 cdef inline vector tail(Step* step, double filler) noexcept nogil:
@@ -57,9 +53,9 @@ cdef int finish_logs(Step* step, vector quick, mask good, bint plus_one) noexcep
     cdef vector slow
     cdef Py_ssize_t i
     if lane_bits(~good):
-        slow = logarithm(tail(step, 1 - plus_one), plus_one)
+        slow = either_log(tail(step, 1 - plus_one), plus_one)
         for i in range(step.count * step.lanes // VECTOR_WIDTH):
-            slow += logarithm((<vector*>step.a)[i], plus_one)
+            slow += either_log((<vector*>step.a)[i], plus_one)
         quick = choose(good, quick, slow)
     return add_to_result(step, quick)
 
@@ -82,7 +78,7 @@ cdef api int sum_logs(Step* step) noexcept nogil:
     even *= odd
     cdef vector doublings = to_vector(exponents + exponent(even)) - splat(1023.0 * (n + 2))
     return finish_logs(
-        step, fused(doublings, splat(M_LN2), logarithm(mantissa(even), False)), good, False
+        step, fused(doublings, splat(M_LN2), logarithm(mantissa(even))), good, False
     )
 
 
@@ -111,7 +107,7 @@ cdef api int sum_log1ps(Step* step) noexcept nogil:
         excess = grown(excess, values[i])
         good &= at_most(splat(0), values[i])
     excess = grown(excess, grown(grown(parts[0], parts[1]), grown(parts[2], parts[3])))
-    return finish_logs(step, logarithm(excess, True), good & below(excess, splat(INFINITY)), True)
+    return finish_logs(step, logarithm_1p(excess), good & below(excess, splat(INFINITY)), True)
 
 
 cdef inline void add_row_sums(Step* step, Py_ssize_t rows, Py_ssize_t length) noexcept nogil:

@@ -60,6 +60,7 @@ VECTOR_INLINE double vector_exp(double x) {
 
 #ifdef __AVX512F__
 #include <immintrin.h>
+#define ALL _mm512_set1_pd
 /* The same on a whole register, in half the time: a table of 2^(j / 16) shortens the series. Its
    term in r^7 is folded into the lower ones (Chebyshev economisation). */
 VECTOR_INLINE __m512d register_exp(__m512d x) {
@@ -69,7 +70,6 @@ VECTOR_INLINE __m512d register_exp(__m512d x) {
     const __m512d high = {
         0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0, 0x1.9c49182a3f090p+0,
         0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0, 0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0};
-#define ALL _mm512_set1_pd
     x = _mm512_max_pd(ALL(-746.0), _mm512_min_pd(ALL(710.0), x));
     __m512d shifted = _mm512_fmadd_pd(x, ALL(0x1.71547652b82fep0), ALL(ROUNDER / 16));
     __m512d k = shifted - ROUNDER / 16;
@@ -79,10 +79,32 @@ VECTOR_INLINE __m512d register_exp(__m512d x) {
     series = _mm512_fmadd_pd(series, r, ALL(0x1.5555555403cf0p-3));
     series = _mm512_fmadd_pd(series, r, ALL(0.5));
     series = _mm512_fmadd_pd(series, r, ALL(0x1.000000000000ap+0));
-#undef ALL
     __m512d power = _mm512_permutex2var_pd(low, _mm512_castpd_si512(shifted), high);
     return _mm512_scalef_pd(_mm512_fmadd_pd(power * r, series, power), k);
 }
+
+/* log, likewise. The mantissa times its reciprocal r, rounded to a multiple of 1/32, is close to 1.
+   The table holds -log(r), or -log(2 r) below 3/4, so that nothing cancels for x near 1. */
+VECTOR_INLINE __m512d register_log(__m512d x) {
+    const __m512d low = {
+        0.0, -0x1.f0a30c01162a6p-5, -0x1.e27076e2af2e6p-4, -0x1.5ff3070a793d4p-3,
+        -0x1.c8ff7c79a9a22p-3, -0x1.1675cababa60ep-2, -0x1.4618bc21c5ec2p-2, -0x1.739d7f6bbd007p-2};
+    const __m512d high = {
+        0x1.269621134db92p-2, 0x1.f991c6cb3b379p-3, 0x1.a93ed3c8ad9e3p-3, 0x1.5bf406b543db2p-3,
+        0x1.1178e8227e47cp-3, 0x1.9335e5d594989p-4, 0x1.08598b59e3a07p-4, 0x1.0415d89e74444p-5};
+    __m512d m = _mm512_getmant_pd(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero | _MM_MANT_SIGN_nan);
+    __m512d r = _mm512_roundscale_pd(_mm512_rcp14_pd(m), 5 << 4), k = _mm512_getexp_pd(x);
+    k = _mm512_mask_add_pd(k, _mm512_cmp_pd_mask(r, ALL(0.75), _CMP_LT_OQ), k, ALL(1.0));
+    __m512d f = _mm512_fmadd_pd(m, r, ALL(-1.0)), f2 = f * f;
+    __m512d even = _mm512_fmadd_pd(f2, ALL(-1.0 / 10), ALL(-1.0 / 8));
+    __m512d odd = _mm512_fmadd_pd(f2, ALL(1.0 / 9), ALL(1.0 / 7));
+    even = _mm512_fmadd_pd(even, f2, ALL(-1.0 / 6)), odd = _mm512_fmadd_pd(odd, f2, ALL(1.0 / 5));
+    even = _mm512_fmadd_pd(even, f2, ALL(-1.0 / 4)), odd = _mm512_fmadd_pd(odd, f2, ALL(1.0 / 3));
+    even = _mm512_fmadd_pd(odd, f, _mm512_fmadd_pd(even, f2, ALL(-0.5)));
+    __m512d table = _mm512_permutex2var_pd(low, _mm512_srli_epi64((__m512i)r, 48), high);
+    return _mm512_fmadd_pd(k, ALL(LN2_HIGH + LN2_LOW), table + _mm512_fmadd_pd(even, f2, f));
+}
+#undef ALL
 #endif
 
 VECTOR_INLINE double vector_expm1(double x) {
@@ -113,12 +135,6 @@ VECTOR_INLINE double vector_log(double x) {
     result = x < INFINITY ? result : x;
     result = x == 0.0 ? -INFINITY : result;
     return x < 0.0 ? NAN : result;
-}
-
-VECTOR_INLINE double vector_log1p(double x) {
-    /* The second term makes up for the rounding of 1 + x. */
-    double u = 1.0 + x, lost = (x - (u - 1.0)) / u;
-    return vector_log(u) + (lost == lost ? lost : 0.0);
 }
 
 /* sin(x + quarter pi / 2), for |x| up to WAVE_RANGE: there the products with the first two parts

@@ -6,7 +6,6 @@ cdef extern from "mcmc_core/vector/elementary.h" nogil:
     double vector_exp(double x) noexcept
     double vector_log(double x) noexcept
     double vector_expm1(double x) noexcept
-    double vector_log1p(double x) noexcept
     double vector_tanh(double x) noexcept
     const double WAVE_RANGE
     double vector_wave(double x, int quarter) noexcept

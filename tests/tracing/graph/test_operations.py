@@ -14,6 +14,11 @@ from tests.tracing.graph.checks import LANES, check, compiled, in_lanes, no_miss
 RNG = np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True)
+def same_numbers_in_any_order():
+    RNG.bit_generator.state = np.random.default_rng(1).bit_generator.state
+
+
 def check_array(build, reference, points, **options):
     """The array is an output, and a weighted sum of it is the value."""
     graph = g.Graph(points.shape[1])
@@ -47,6 +52,16 @@ def test_special_values(ufunc):
         expected = ufunc(*points.T)
     for lanes in LANES:
         assert_allclose(in_lanes(program, lanes)(points)[:, -1], expected, rtol=3e-13, atol=1e-305)
+
+
+@pytest.mark.parametrize("ufunc", [np.exp, np.expm1, np.log, np.log1p, np.sin, np.cos, np.tanh])
+def test_accuracy(ufunc):
+    sizes = 10 ** RNG.uniform(-18, 2.8, 3000) * RNG.choice([-1, 1], 3000)
+    points = np.hstack([sizes, 1 + sizes, 10 ** RNG.uniform(-320, 308, 1000), -0.0])[:, None]
+    with np.errstate(all="ignore"):
+        expected = ufunc(points)
+    found = compiled(lambda x: g.apply(ufunc, x), 1)(points)[:, 1:]
+    assert_allclose(found, expected, rtol=7e-16, atol=1e-323)
 
 
 @pytest.mark.parametrize("ufunc", [special.gammaln, special.psi])
@@ -103,22 +118,22 @@ def test_an_error_in_an_inner_loop_is_raised():
 
 @pytest.mark.parametrize("ufunc", [np.add, np.multiply, np.maximum, np.minimum])
 def test_reductions(ufunc):
-    points = RNG.uniform(0.5, 1.5, (9, 60))
-    points[0, [3, 20, 21]] = 0.0, 0.0 if ufunc is np.multiply else 0.1, 0.0
+    points = RNG.permuted(np.tile(np.linspace(0.5, 1.5, 60), (9, 1)), axis=1)  # far from ties
+    if ufunc is np.multiply:
+        points[0, [3, 20, 21]] = 0.0
     shape = (2, 3, 10)
-    options = {"gradients": 2 * (ufunc is not np.minimum)}
     for axis in [None, 0, 1, 2, (0, 2), (1, 2)]:
         check_array(
             lambda x, axis=axis: g.reduce(ufunc, g.reshape(x, shape), axis),
             lambda x, axis=axis: ufunc.reduce(x.reshape(shape), axis),
-            points if options["gradients"] else points[1:],
+            points,
             gradients=2,
         )
     for axis in range(3):
         check_array(
             lambda x, axis=axis: g.accumulate(ufunc, g.reshape(x, shape), axis),
             lambda x, axis=axis: ufunc.accumulate(x.reshape(shape), axis),
-            points if options["gradients"] else points[1:],
+            points,
             gradients=2,
         )
 

@@ -81,7 +81,8 @@ class Routines:
         return self._wide * WIDTH * -(-batch // WIDTH) / batch
 
     def lanes(self, batch: int) -> int:
-        return WIDTH if self._wide_work(batch) < self._narrow else 1
+        # A tie goes to one lane, which wastes nothing on a short batch.
+        return WIDTH if self._wide_work(batch) < 0.9 * self._narrow else 1
 
     def code(self, with_gradient: bool, batch: int) -> Code:
         if with_gradient not in self._lowered:

@@ -172,8 +172,8 @@ for _extreme in (np.fmax, np.fmin):
     )
 
 EXP = define(np.exp, lambda y, x: y, cost=0.27)
-LOG = define(np.log, lambda y, x: 1.0 / x, cost=0.5)
-LOG1P = define(np.log1p, lambda y, x: 1.0 / (1.0 + x), cost=0.7)
+LOG = define(np.log, lambda y, x: 1.0 / x, cost=0.3)
+LOG1P = define(np.log1p, lambda y, x: 1.0 / (1.0 + x), cost=0.45)
 POWER = define(
     np.power,
     lambda y, a, b: _power_slope(y, a, b),
