@@ -69,6 +69,7 @@ def sum_of_squares(rows: Array) -> Array:
     return np.einsum("ij,ij->j", rows, rows)
 
 
+@np.errstate(all="ignore")
 def fitted_metric(
     scores: Scores, gradient_work: float, form: str | None, most_growth: float
 ) -> Metric | None:

@@ -51,7 +51,7 @@ def compare_with_differences(engine: Engine, space: Space, row: Array) -> None:
 
     Unlike a derivative at the start, that sees a wrong factor even at a mode, and it is accurate
     for steps long enough to drown single precision or a solver's noise. Agreement at any step
-    length is a pass. A failure needs rises that shrink with the step, as noise would not.
+    length is a pass. A failure needs errors that shrink with the step, as noise would not.
     """
     pending, position = chosen_coordinates(space), row[: engine.target.dimension]
     rises, integrals = np.full((2, len(STEPS), engine.target.dimension), np.nan)
@@ -59,10 +59,11 @@ def compare_with_differences(engine: Engine, space: Space, row: Array) -> None:
     for k in range(len(STEPS)):
         if not len(pending):
             return
-        rise, integral = along_axes(engine, row, pending, lengths[k, pending])
+        rise, integral = along_axes(engine, space, row, pending, lengths[k, pending])
         rises[k, pending], integrals[k, pending] = rise, integral
-        pending = pending[~((np.abs(rise - integral) < TOLERANCE * np.abs(rise)) & (rise != 0))]
-    ratios = rises[:-1, pending] / rises[1:, pending]
+        pending = pending[~(np.abs(rise - integral) < TOLERANCE * np.abs(rise))]
+    errors = (rises - integrals)[:, pending]
+    ratios = errors[:-1] / errors[1:]
     smooth = (np.abs(ratios / SHRINKING - 1) < 0.15) | (np.abs(ratios / SHRINKING**2 - 1) < 0.15)
     for index, k in np.argwhere((smooth[:-1] & smooth[1:]).T):
         coordinate, length = pending[index], lengths[k + 2, pending[index]]
@@ -77,13 +78,17 @@ def compare_with_differences(engine: Engine, space: Space, row: Array) -> None:
         )
 
 
-def along_axes(engine: Engine, row: Array, axes: np.ndarray, steps: Array) -> tuple[Array, Array]:
+def along_axes(
+    engine: Engine, space: Space, row: Array, axes: np.ndarray, steps: Array
+) -> tuple[Array, Array]:
     """The rise over a step along each axis: by the values, and by the gradients. NaN if unknown."""
     dimension, each = engine.target.dimension, np.arange(len(axes))
     points = np.tile(row[:dimension], (3, len(axes), 1))
     points[:, each, axes] += np.outer([1, *GAUSS_NODES], steps)
-    ends = engine.evaluate(points[0], tolerant=True)[:, dimension]
+    ends = engine.evaluate(points[0], tolerant=True)
     rows, gradients = engine.evaluate(np.vstack(points[1:]), gradient=True, tolerant=True)
     slopes = gradients.reshape(2, -1, dimension)[:, each, axes].mean(axis=0)
-    known = np.isfinite(ends + rows[:, dimension].reshape(2, -1).sum(axis=0) + slopes)
-    return np.where(known, ends - row[dimension], np.nan), steps * slopes
+    rises, own = ends[:, dimension] - row[dimension], space.first_column + space.layout.size
+    known = np.isfinite(rises + rows[:, dimension].reshape(2, -1).sum(axis=0) + slopes)
+    known &= ends[:, own] != row[own]  # or the step was lost in rounding
+    return np.where(known, rises, np.nan), steps * slopes

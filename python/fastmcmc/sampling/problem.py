@@ -14,6 +14,7 @@ from fastmcmc.parameters.constraints import Constraints
 from fastmcmc.parameters.layout import Layout
 from fastmcmc.parameters.space import Space, open_box, smooth_box
 from fastmcmc.targets.density import NativeDensity
+from fastmcmc.targets.frameworks import differentiated
 from fastmcmc.targets.functions import call, python_target
 from fastmcmc.targets.model import Model
 from fastmcmc.targets.pointers import is_compiled, pointer_target
@@ -31,7 +32,7 @@ class Function:
     log_prob: Any
     args: Sequence[Any]
     kwargs: Mapping[str, Any] | None
-    gradient: Callable[..., Any] | None
+    gradient: Any
     vectorized: bool
     native: bool | None
 
@@ -58,6 +59,11 @@ class Function:
                 "native=True traces a function of one point and derives its gradient; leave out "
                 "vectorized and gradient, which are called as Python"
             )
+        elif isinstance(self.gradient, str):
+            pair = differentiated(self.log_prob, self.gradient, self.args, self.kwargs or {})
+            vars(self).update(log_prob=pair[0], gradient=pair[1], args=(), kwargs=None)
+        elif self.gradient is not None and not callable(self.gradient):
+            raise TypeError(f'gradient must be a function, "jax" or "torch"; got {self.gradient!r}')
 
     @property
     def own_layout(self) -> Layout | None:

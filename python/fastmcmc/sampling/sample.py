@@ -35,7 +35,7 @@ def sample(
     bounds: Any = None,
     names: Sequence[str] | None = None,
     seed: Seed = None,
-    gradient: Callable[..., Any] | None = None,
+    gradient: Callable[..., Any] | str | None = None,
     vectorized: bool = False,
     native: bool | None = None,
     kernel: Kernel | None = None,
@@ -69,7 +69,8 @@ def sample(
             whose values may also be `Simplex()`, `Ordered()` or `Integer()`. Add no Jacobian.
         names: Of the elements of a flat `x0`.
         seed: Anything that `numpy.random.default_rng` takes. On one machine it fixes the draws.
-        gradient: Called as `log_prob` is. Traced functions need none.
+        gradient: Called as `log_prob` is; or "jax" or "torch", if `log_prob` is written in one.
+            Traced functions need none.
         vectorized: The function takes a batch of points along a first axis.
         native: None traces the function to native code if it can, True insists, False never does.
         kernel: One of `fastmcmc.kernels`; None chooses for this posterior.
