@@ -2,6 +2,7 @@
 
 from fastmcmc import (
     adaptation,
+    blocks,
     diagnostics,
     direct,
     empirical_bayes,
@@ -32,6 +33,7 @@ __all__ = [
     "Simplex",
     "WorkerError",
     "adaptation",
+    "blocks",
     "diagnostics",
     "direct",
     "empirical_bayes",

@@ -1,7 +1,10 @@
 """Kernels: the ways in which `sample` can move its chains."""
 
 from fastmcmc.kernels.contract import Kernel
+from fastmcmc.kernels.discrete import DiscreteWalk, Enumerate
+from fastmcmc.kernels.gibbs import Gibbs
 from fastmcmc.kernels.hamiltonian import HMC, NUTS
 from fastmcmc.kernels.metropolis import Metropolis
+from fastmcmc.kernels.slice import Slice
 
-__all__ = ["HMC", "NUTS", "Kernel", "Metropolis"]
+__all__ = ["HMC", "NUTS", "DiscreteWalk", "Enumerate", "Gibbs", "Kernel", "Metropolis", "Slice"]

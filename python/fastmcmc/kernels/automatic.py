@@ -49,6 +49,10 @@ class Automatic(Kernel):
     def tuner(
         self, setting: Setting, streams: np.ndarray, memory: dict[str, Any] | None = None
     ) -> Tuner:
+        if setting.space.discrete.any():
+            from fastmcmc.kernels.gibbs import Gibbs  # which leaves its real parameters to this
+
+            return Gibbs().tuner(setting, streams, memory)
         return AutomaticTuner(setting, streams, memory)
 
 

@@ -53,7 +53,7 @@ def unmixed(mixing: Mixing, draws: Array, space: Space, reason: str | None) -> s
         )
     if reason == "doubt":
         return facts
-    slow = mixing.ess.min() < 1e-3 * draws[..., 0].size
+    slow = float(mixing.ess.min()) < 1e-3 * draws[..., 0].size
     return f"{facts} {next_step(reason)}" + " Mixing is slow: try to reparameterise." * slow
 
 

@@ -11,7 +11,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-ROOMS = ("adaptation", "ellipse", "kernels", "optimize", "parameters", "proposals", "result")
+ROOMS = (
+    "adaptation",
+    "blocks",
+    "ellipse",
+    "kernels",
+    "optimize",
+    "parameters",
+    "proposals",
+    "result",
+)
 PLAIN = str | bool | int | float | np.bool_ | np.integer | np.floating | None
 
 

@@ -1,0 +1,164 @@
+"""Conditionals that the user writes in Python."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastmcmc.arguments import Array, as_floats
+from fastmcmc.blocks.check import DRAWS, Joint
+from fastmcmc.blocks.contract import Block
+from fastmcmc.blocks.recording import draws_with_densities
+from fastmcmc.blocks.site import Site
+from fastmcmc.direct import rejection_draw
+from mcmc_core.blocks.update import CallbackUpdate, ConditionalError, Update
+
+# Draws to test at each point. Equal densities leave only the support to be tested.
+FEW_DRAWS, MANY_DRAWS = 250, 2000
+MOST_VALUES = 2**22  # in those draws together
+
+
+@dataclass(frozen=True, eq=False)
+class Written(Block):
+    @abstractmethod
+    def value(self, parameters: Any, rng: np.random.Generator) -> Any:
+        """A draw, in the user's form."""
+
+    @abstractmethod
+    def with_densities(self, joint: Joint, count: int) -> tuple[Array, Array] | None:
+        """Flat draws and their log densities, if those can be had."""
+
+    @property
+    @abstractmethod
+    def advice(self) -> str:
+        """What to look for if it is wrong."""
+
+    def flat_draw(self, site: Site, point: Array, rng: np.random.Generator) -> Array:
+        try:
+            value = self.value(site.space.layout.unpack(point.copy()), rng)
+        except Exception as error:
+            where = site.space.layout.describe(point)
+            error.add_note(
+                f"fastmcmc: raised by the conditional of block {site.label!r} at {where}"
+            )
+            raise
+        return flattened(value, site)
+
+    def updates(self, site: Site, chains: int, point: Array, trace: bool) -> list[Update]:
+        return [CallbackUpdate(site, partial(self.flat_draw, site))] * chains
+
+    def verify(self, update: Update, joint: Joint) -> None:
+        known = self.with_densities(joint, DRAWS)
+        try:
+            if known is not None:
+                joint.require_acceptance(*known, self.advice)
+        except ConditionalError:
+            # A few draws can miss that the function folds over, which makes their densities wrong.
+            if (known := self.with_densities(joint, FEW_DRAWS)) is not None:
+                raise
+        count = max(FEW_DRAWS, min(MANY_DRAWS, MOST_VALUES // update.size) * (known is None))
+        joint.require_invariance(update.sample(joint.point, joint.stream, count)[0], self.advice)
+
+
+def flattened(value: Any, site: Site) -> Array:
+    """From the block's value; or, for several names, a tuple or dict of their values."""
+    if isinstance(value, float) and not site.shape:
+        return np.array([value])
+    if type(value) is np.ndarray and value.shape == site.shape and value.dtype == float:
+        return value.ravel()
+    names, source = list(site.layout.shapes), f"the draw of block {site.label!r}"
+    if value is None:
+        raise TypeError(f"{source} is None: the function must return the new value")
+    if len(names) > 1 and isinstance(value, tuple | list) and len(value) == len(names):
+        value = dict(zip(names, value, strict=True))
+    if isinstance(value, Mapping):
+        try:
+            return site.layout.pack(value)
+        except ValueError as error:
+            raise ValueError(f"in {source}, {error}") from None
+    array = as_floats(value, source, finite=False)
+    if array.shape != site.shape and not array.size == 1 == len(site.indices):
+        raise ValueError(f"{source} must have shape {site.shape}, got {array.shape}")
+    return array.ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional(Written):
+    """`draw(parameters, rng)` returns a draw of the block, given all the other parameters.
+
+    `parameters` has the form that the log-probability function gets, and `rng` is the chain's own
+    NumPy Generator. For a block of several names, return a tuple or a dict. A draw outside the
+    bounds is made again, so bounds truncate the conditional. A bare function stands for
+    `Conditional(function)`.
+    """
+
+    draw: Callable[[Any, np.random.Generator], Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.draw):
+            raise TypeError(f"draw must be a function (parameters, rng), got {self.draw!r}")
+
+    @property
+    def advice(self) -> str:
+        return (
+            "Check its formula: NumPy's gamma and exponential take a scale, not a rate, and normal "
+            "a standard deviation. It must not use the block's own present value"
+        )
+
+    def value(self, parameters: Any, rng: np.random.Generator) -> Any:
+        return self.draw(parameters, rng)
+
+    def with_densities(self, joint: Joint, count: int) -> tuple[Array, Array] | None:
+        def draw(rng: np.random.Generator) -> Array:
+            return self.flat_draw(joint.site, joint.point, rng).copy()
+
+        before = joint.stream.copy()
+        first = draw(joint.rng)
+        joint.stream[:] = before
+        if not np.array_equal(first, draw(joint.rng), equal_nan=True):
+            raise ValueError(
+                f"the conditional of block {joint.site.label!r} must take all its random numbers "
+                "from the rng that it is given (in SciPy, random_state=rng), or the seed would not "
+                "fix the draws"
+            )
+        return draws_with_densities(draw, joint.rng, count)
+
+
+@dataclass(frozen=True, eq=False)
+class AcceptanceRejection(Written):
+    """A conditional that is drawn by acceptance-rejection.
+
+    `log_density(x, parameters)` is the block's conditional at `x`, up to a constant. `proposal` is
+    a SciPy distribution or a pair `(draw(rng, size), log_density(x))`, such that the conditional
+    is at most `log_bound` above it everywhere; a point that breaks this raises `EnvelopeError`.
+    Either may be a function of `parameters` that returns one.
+    """
+
+    log_density: Callable[[Any, Any], float]
+    _: KW_ONLY
+    proposal: Any
+    log_bound: Any
+
+    @property
+    def advice(self) -> str:
+        return "Check log_density, and that the proposal reaches all of its support"
+
+    def value(self, parameters: Any, rng: np.random.Generator) -> Any:
+        proposal, log_bound = (
+            given(parameters) if callable(given) and not hasattr(given, "rvs") else given
+            for given in (self.proposal, self.log_bound)
+        )
+        return rejection_draw(
+            lambda x: self.log_density(x, parameters), proposal, log_bound=log_bound, seed=rng
+        )
+
+    def with_densities(self, joint: Joint, count: int) -> tuple[Array, Array]:
+        parameters = joint.site.space.layout.unpack(joint.point.copy())
+        values = [self.value(parameters, joint.rng) for _ in range(count)]
+        return (
+            np.array([flattened(value, joint.site) for value in values]),
+            np.ravel([self.log_density(value, parameters) for value in values]),
+        )

@@ -1,0 +1,1 @@
+"""Exact draws from the conditional distribution of a block of parameters."""

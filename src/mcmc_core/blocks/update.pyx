@@ -1,0 +1,141 @@
+"""Exact updates, and the one that calls Python. See update.pxd.
+
+Bounds may cut a conditional short. Drawing again until a draw is inside gives the truncated
+conditional, and giving up after a fixed number leaves it invariant too, because the chance of
+that does not depend on the block's own value.
+"""
+
+cimport numpy as cnp
+from libc.math cimport INFINITY, NAN, floor, isfinite, nextafter
+from libc.stdint cimport uint64_t
+
+from mcmc_core.targets.function cimport new_array
+
+import numpy as np
+
+from mcmc_core.random import as_generator
+
+cnp.import_array()
+
+
+class ConditionalError(ValueError):
+    """A Gibbs block's conditional is not the one that the log-probability function implies."""
+
+
+cdef class Update:
+    def __init__(self, site):
+        """`site` is a `fastmcmc.blocks.site.Site`."""
+        self.label, self.size, self.native, self.keep = site.label, len(site.indices), True, [site]
+        self.indices = self.integers(site.indices)
+        self.coordinates = self.integers(site.coordinates)
+        self.low, self.high = self.doubles(site.support[0]), self.doubles(site.support[1])
+        self.whole, self.transform = self.doubles(site.own.discrete), site.transform
+        # The spare elements keep chains on different threads off each other's cache lines.
+        self.drawn = self.doubles(np.zeros(2 * self.size + 16)) + 8
+        self.free = self.drawn + self.size
+
+    cdef double* doubles(self, values) except NULL:
+        self.keep.append(np.ascontiguousarray(values, dtype=float))
+        return <double*>cnp.PyArray_DATA(self.keep[len(self.keep) - 1])
+
+    cdef const Py_ssize_t* integers(self, values) except NULL:
+        self.keep.append(np.ascontiguousarray(values, dtype=np.intp))
+        return <Py_ssize_t*>cnp.PyArray_DATA(self.keep[len(self.keep) - 1])
+
+    cdef int prepare(self, const double* parameters) except -1 nogil:
+        return 0
+
+    cdef int draw(self, Stream* stream) except -1 nogil:
+        with gil:
+            raise NotImplementedError
+
+    cdef double log_density(self) noexcept nogil:
+        return NAN
+
+    cdef int move(self, double* position, double* parameters, Stream* stream) except -1 nogil:
+        cdef Py_ssize_t j, _, count = self.size
+        cdef const double* free = self.drawn
+        cdef double* coordinate
+        cdef bint inside = False
+        self.prepare(parameters)
+        for _ in range(MOST_DRAWS):
+            self.draw(stream)
+            inside = True
+            for j in range(self.size):
+                inside &= (self.drawn[j] >= self.low[j]) & (self.drawn[j] <= self.high[j])
+            if inside and self.transform is not None:
+                self.transform.inverse(self.drawn, self.free)
+                free, count = self.free, self.transform.dimension
+                for j in range(count):
+                    inside &= isfinite(free[j]) != 0
+            if inside:
+                break
+        if not inside:
+            return 0
+        for j in range(count):
+            coordinate = position + self.coordinates[j]
+            if self.whole[j]:  # it keeps its place within the cell that rounds to it
+                coordinate[0] += free[j] - floor(coordinate[0] + 0.5)
+            else:
+                coordinate[0] = free[j]
+        for j in range(self.size):
+            parameters[self.indices[j]] = self.drawn[j]
+        return 1
+
+    def sample(self, const double[::1] parameters, uint64_t[::1] stream, Py_ssize_t count):
+        """`count` draws given `parameters`, and their log densities up to a constant."""
+        draws, log_densities = np.empty((count, self.size)), np.empty(count)
+        self.prepare(&parameters[0])
+        for i in range(count):
+            self.draw(<Stream*>&stream[0])
+            draws[i], log_densities[i] = new_array(self.drawn, self.size), self.log_density()
+        return draws, log_densities
+
+
+cdef class CallbackUpdate(Update):
+    """`function(parameters, generator)` gives the draw. One serves every chain, on one thread."""
+
+    cdef object function, generator
+    cdef unsigned char[::1] words
+    cdef const double* parameters
+    cdef const double* counts  # 1 for an integer parameter
+    cdef Py_ssize_t count
+
+    def __init__(self, site, function):
+        super().__init__(site)
+        self.counts = self.doubles(site.own.constraints.kinds == "integer")
+        words = np.zeros(4, dtype=np.uint64)
+        self.words, self.generator = words.view(np.uint8), as_generator(words)
+        self.function, self.count, self.native = function, site.space.layout.size, False
+
+    cdef int prepare(self, const double* parameters) except -1 nogil:
+        self.parameters = parameters
+        return 0
+
+    cdef int draw(self, Stream* stream) except -1 nogil:
+        with gil:
+            return self.call(stream)
+
+    cdef int call(self, Stream* stream) except -1:
+        cdef Stream* borrowed = <Stream*>&self.words[0]
+        borrowed[0] = stream[0]
+        cdef cnp.ndarray drawn = cnp.PyArray_FROM_OTF(
+            self.function(new_array(self.parameters, self.count), self.generator),
+            cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY,
+        )
+        stream[0] = borrowed[0]
+        if cnp.PyArray_SIZE(drawn) != self.size:
+            raise ValueError(f"expected {self.size} numbers, got {drawn.size}")
+        cdef Py_ssize_t j
+        cdef double x
+        for j in range(self.size):
+            x = (<double*>cnp.PyArray_DATA(drawn))[j]
+            if not isfinite(x):
+                raise ConditionalError(f"the conditional of block {self.label!r} drew {x}")
+            # A draw that rounding put on a bound, where densities are often infinite, goes inside.
+            if x == self.low[j] and not self.counts[j]:
+                x = max(nextafter(x, INFINITY), x + TINY)
+            elif x == self.high[j] and not self.counts[j]:
+                x = min(nextafter(x, -INFINITY), x - TINY)
+            self.drawn[j] = x
+        return 0
