@@ -20,7 +20,7 @@ from fastmcmc.result.saving import load
 from fastmcmc.sampling.sample import sample, unfinished
 from fastmcmc.storage.archive import ArchiveError
 from fastmcmc.storage.locks import FileInUseError
-from fastmcmc.tracing import NativeFailure
+from fastmcmc.tracing import NativeFailure, trace
 
 __all__ = [
     "ArchiveError",
@@ -44,5 +44,6 @@ __all__ = [
     "optimize",
     "proposals",
     "sample",
+    "trace",
     "unfinished",
 ]

@@ -5,6 +5,7 @@ and `compiler` makes a target of that. `tracer` runs them and checks the result.
 """
 
 from fastmcmc.tracing.errors import NativeFailure
+from fastmcmc.tracing.snapshot import TracedFunction, trace
 from fastmcmc.tracing.tracer import TracedModel, trace_model
 
-__all__ = ["NativeFailure", "TracedModel", "trace_model"]
+__all__ = ["NativeFailure", "TracedFunction", "TracedModel", "trace", "trace_model"]

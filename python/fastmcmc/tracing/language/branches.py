@@ -47,9 +47,13 @@ class Selector:
             return self._numbers(a, b)
         if type(a) is type(b) and isinstance(a, tuple) and len(a) == len(b):
             return tuple.__new__(type(a), map(self, a, b))
-        if type(a) is type(b) in (list, dict) and len(a) == len(b):
-            if self._first_meeting(a, b) and min(map(self.control.birth, (a, b))) >= self.born:
-                return self.control.made(self.contents(a, b))
+        if (
+            type(a) is type(b) in (list, dict)
+            and len(a) == len(b)
+            and self._first_meeting(a, b)
+            and min(map(self.control.birth, (a, b))) >= self.born
+        ):
+            return self.control.made(self.contents(a, b))
         return Unusable(self.restart)
 
     def contents(self, a: Any, b: Any, *, are_variables: bool = False) -> Any:

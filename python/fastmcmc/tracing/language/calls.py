@@ -14,9 +14,19 @@ from fastmcmc.tracing.language.objects import CONTAINERS, MAPPINGS, is_data, usa
 from fastmcmc.tracing.language.operators import Operators
 from fastmcmc.tracing.language.outside import MISSING, read_member
 from fastmcmc.tracing.language.source import find_definition
-from fastmcmc.tracing.library import distributions, elementwise, linear_algebra, members  # noqa: F401
+from fastmcmc.tracing.library import (
+    distributions,
+    members,
+    tables,  # noqa: F401
+)
 from fastmcmc.tracing.library.members import StandIn
-from fastmcmc.tracing.library.purity import is_distribution, is_pure, is_pure_ufunc, library_name
+from fastmcmc.tracing.library.purity import (
+    is_distribution,
+    is_pure,
+    is_pure_ufunc,
+    library_name,
+    words,
+)
 from fastmcmc.tracing.library.reductions import call_ufunc_method
 from fastmcmc.tracing.library.registry import RULES, NoRule, call_library, call_on_constants
 from fastmcmc.tracing.library.ufuncs import call_ufunc
@@ -27,35 +37,8 @@ HANDLERS: dict[int, tuple[Any, Callable[..., Any]]] = {}
 
 _LIBRARY_KINDS = (types.FunctionType, types.BuiltinFunctionType, type(np.sum), type)
 _CACHED = type(functools.cache(len))
-_READING = frozenset(
-    [
-        "get",
-        "items",
-        "keys",
-        "values",
-        "copy",
-        "index",
-        "count",
-        "union",
-        "intersection",
-        "issubset",
-    ]
-)
-_CHANGING = frozenset(
-    [
-        "append",
-        "extend",
-        "insert",
-        "pop",
-        "remove",
-        "reverse",
-        "clear",
-        "update",
-        "setdefault",
-        "add",
-        "discard",
-    ]
-)
+_READING = words("get items keys values copy index count union intersection issubset")
+_CHANGING = words("append extend insert pop remove reverse clear update setdefault add discard")
 
 
 def handles(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -202,9 +185,12 @@ class Calls(Operators):
         return instance
 
     def _construct(self, kind: Any, args: Any, kwargs: Any) -> Any:
-        if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-            if kind.__new__.__module__ == f"namedtuple_{kind.__new__.__qualname__.split('.')[0]}":
-                return kind(*args, **kwargs)
+        if (
+            issubclass(kind, tuple)
+            and hasattr(kind, "_fields")
+            and kind.__new__.__module__ == f"namedtuple_{kind.__new__.__qualname__.split('.')[0]}"
+        ):
+            return kind(*args, **kwargs)
         if kind.__new__ is not object.__new__ or type(kind).__call__ is not type.__call__:
             raise Refusal(f"it calls {_name_of(kind)}, which is not known to be pure")
         instance = self.new_instance(kind)

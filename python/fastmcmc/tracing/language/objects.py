@@ -191,9 +191,11 @@ class Objects:
             raise Refusal(f"it sets the attribute {name!r} of a {describe(owner)}")
         if type(self.class_attribute(type(owner), "__setattr__")) is types.FunctionType:
             return self.call_special(owner, "__setattr__", name, value)
-        if type(owner).__setattr__ not in (object.__setattr__, types.SimpleNamespace.__setattr__):
-            if type(owner) is not types.FunctionType:
-                raise Refusal(f"it sets the attribute {name!r} of a {describe(owner)}")
+        if (
+            type(owner).__setattr__ not in (object.__setattr__, types.SimpleNamespace.__setattr__)
+            and type(owner) is not types.FunctionType
+        ):
+            raise Refusal(f"it sets the attribute {name!r} of a {describe(owner)}")
         self.store_attribute(owner, name, value)
 
     def store_attribute(self, owner: Any, name: str, value: Any) -> None:

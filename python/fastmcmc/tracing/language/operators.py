@@ -66,9 +66,8 @@ class Operators(Objects):
                 return function(a, b)
             except Exception as error:
                 raise Raised(error) from None
-        if left not in _NUMERIC or right not in _NUMERIC:
-            if not (is_data(a) and is_data(b)):
-                return self._of_objects(function, a, b)
+        if (left not in _NUMERIC or right not in _NUMERIC) and not (is_data(a) and is_data(b)):
+            return self._of_objects(function, a, b)
         if (left in CONTAINERS or right in CONTAINERS) and function.__name__ not in _REFLECTED:
             counts = [x for x in (a, b) if isinstance(concrete(x), int | np.integer)]
             if (counts and function is operator.mul) or {left, right} <= CONTAINERS:

@@ -200,9 +200,12 @@ class Outside:
     def has_changed(self) -> bool:
         """Whether anything that was read is now different."""
         for slot, (reader, owner, key, value) in self._reads.items():
-            if reader(owner, key) is not value and not _equal(reader(owner, key), value):
-                if slot not in self.scratch:
-                    return True
+            if (
+                reader(owner, key) is not value
+                and not _equal(reader(owner, key), value)
+                and slot not in self.scratch
+            ):
+                return True
         for identity, (original, keys, values) in self._contents.items():
             now_keys, now = _split(original)
             if len(now) != len(values) or now_keys != keys:

@@ -16,24 +16,15 @@ from fastmcmc.tracing.language.callables import Scope
 from fastmcmc.tracing.language.expressions import Expressions
 from fastmcmc.tracing.language.outside import MISSING, read_cell, read_item, read_member
 from fastmcmc.tracing.language.source import nested_code
-from fastmcmc.tracing.library.purity import SCALARS
+from fastmcmc.tracing.library.purity import SCALARS, words
 from fastmcmc.tracing.library.ufuncs import OPERATORS
 from fastmcmc.tracing.values.traced import pinned
 
-_FORBIDDEN = frozenset(
-    [
-        "STORE_GLOBAL",
-        "DELETE_GLOBAL",
-        "DELETE_DEREF",
-        "IMPORT_NAME",
-        "LOAD_BUILD_CLASS",
-        "PUSH_EXC_INFO",
-        "MATCH_CLASS",
-        "MATCH_SEQUENCE",
-        "MATCH_MAPPING",
-    ]
+_FORBIDDEN = words(
+    "STORE_GLOBAL DELETE_GLOBAL DELETE_DEREF IMPORT_NAME LOAD_BUILD_CLASS PUSH_EXC_INFO "
+    "MATCH_CLASS MATCH_SEQUENCE MATCH_MAPPING"
 )
-_IN_PLACE = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor"]
+_IN_PLACE = words("add sub mul truediv floordiv mod pow matmul and or xor")
 
 
 @functools.lru_cache(maxsize=256)

@@ -7,6 +7,11 @@ from typing import Any
 
 import numpy as np
 
+
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 SCALARS = frozenset(
     {bool, int, float, complex, str, bytes, range, type(None), type(...), np.str_}
     | {np.dtype(code).type for code in "?bhilqBHILQefdgFDGMm"}
@@ -16,83 +21,25 @@ _MODULES = frozenset(
     {"math", "cmath", "numpy", "numpy.linalg", "numpy.fft", "numpy.lib.stride_tricks"}
     | {
         f"numpy.polynomial.{name}"
-        for name in [
-            "polynomial",
-            "chebyshev",
-            "legendre",
-            "hermite",
-            "hermite_e",
-            "laguerre",
-            "polyutils",
-        ]
+        for name in words("polynomial chebyshev legendre hermite hermite_e laguerre polyutils")
     }
     | {
         f"scipy.{name}"
-        for name in [
-            "special",
-            "linalg",
-            "integrate",
-            "interpolate",
-            "ndimage",
-            "signal",
-            "signal.windows",
-            "fft",
-            "stats",
-            "constants",
-            "spatial.distance",
-        ]
+        for name in words(
+            "special linalg integrate interpolate ndimage signal signal.windows fft stats "
+            "constants spatial.distance"
+        )
     }
 )
 # They use files or global settings, or give a way round the bookkeeping of arrays.
-_IMPURE = frozenset(
-    [
-        "load",
-        "loadtxt",
-        "genfromtxt",
-        "fromfile",
-        "fromregex",
-        "save",
-        "savez",
-        "savez_compressed",
-        "savetxt",
-        "memmap",
-        "info",
-        "test",
-        "show_config",
-        "show_runtime",
-        "seterr",
-        "seterrcall",
-        "geterr",
-        "geterrcall",
-        "setbufsize",
-        "errstate",
-        "set_printoptions",
-        "get_printoptions",
-        "printoptions",
-        "frombuffer",
-        "from_dlpack",
-        "ndarray",
-        "nditer",
-        "nested_iters",
-        "as_strided",
-        "matrix",
-        "asmatrix",
-        "bmat",
-        "may_share_memory",
-        "shares_memory",
-        "set_workers",
-        "set_backend",
-        "set_global_backend",
-        "register_backend",
-        "skip_backend",
-        "quad_explain",
-        "copyto",
-        "put",
-        "put_along_axis",
-        "place",
-        "putmask",
-        "fill_diagonal",
-    ]
+_IMPURE = words(
+    "load loadtxt genfromtxt fromfile fromregex save savez savez_compressed savetxt "
+    "memmap info test show_config show_runtime seterr seterrcall geterr geterrcall "
+    "setbufsize errstate set_printoptions get_printoptions printoptions frombuffer "
+    "from_dlpack ndarray nditer nested_iters as_strided matrix asmatrix bmat "
+    "may_share_memory shares_memory set_workers set_backend set_global_backend "
+    "register_backend skip_backend quad_explain copyto put put_along_axis place putmask "
+    "fill_diagonal"
 )
 _RANDOM_OPTIONS = frozenset({"rng", "random_state", "seed"})
 _OBJECT_MODULES = (
@@ -113,134 +60,22 @@ _OBJECT_TYPES = (
     type(np.mgrid),
 )
 
-_ARRAY_METHODS = frozenset(
-    [
-        "all",
-        "any",
-        "argmax",
-        "argmin",
-        "argsort",
-        "astype",
-        "choose",
-        "clip",
-        "compress",
-        "conj",
-        "conjugate",
-        "copy",
-        "cumprod",
-        "cumsum",
-        "diagonal",
-        "dot",
-        "flatten",
-        "item",
-        "max",
-        "mean",
-        "min",
-        "nonzero",
-        "prod",
-        "ravel",
-        "repeat",
-        "reshape",
-        "round",
-        "searchsorted",
-        "squeeze",
-        "std",
-        "sum",
-        "swapaxes",
-        "take",
-        "tolist",
-        "trace",
-        "transpose",
-        "var",
-        "is_integer",
-    ]
+_ARRAY_METHODS = words(
+    "all any argmax argmin argsort astype choose clip compress conj conjugate copy "
+    "cumprod cumsum diagonal dot flatten item max mean min nonzero prod ravel repeat "
+    "reshape round searchsorted squeeze std sum swapaxes take tolist trace transpose var "
+    "is_integer"
 )
-_PANDAS_METHODS = _ARRAY_METHODS | frozenset(
-    [
-        "abs",
-        "add",
-        "between",
-        "count",
-        "diff",
-        "div",
-        "drop",
-        "dropna",
-        "fillna",
-        "get",
-        "get_group",
-        "get_loc",
-        "groupby",
-        "head",
-        "idxmax",
-        "idxmin",
-        "isin",
-        "isna",
-        "isnull",
-        "items",
-        "iterrows",
-        "itertuples",
-        "keys",
-        "map",
-        "mask",
-        "median",
-        "mul",
-        "notna",
-        "notnull",
-        "nunique",
-        "pow",
-        "quantile",
-        "reindex",
-        "reset_index",
-        "set_index",
-        "shift",
-        "size",
-        "sort_index",
-        "sort_values",
-        "sub",
-        "tail",
-        "to_dict",
-        "to_list",
-        "to_numpy",
-        "unique",
-        "value_counts",
-        "where",
-    ]
+_PANDAS_METHODS = _ARRAY_METHODS | words(
+    "abs add between count diff div drop dropna fillna get get_group get_loc groupby head "
+    "idxmax idxmin isin isna isnull items iterrows itertuples keys map mask median mul "
+    "notna notnull nunique pow quantile reindex reset_index set_index shift size "
+    "sort_index sort_values sub tail to_dict to_list to_numpy unique value_counts where"
 )
-_OBJECT_METHODS = frozenset(
-    [
-        "__call__",
-        "logpdf",
-        "pdf",
-        "logpmf",
-        "pmf",
-        "cdf",
-        "logcdf",
-        "sf",
-        "logsf",
-        "ppf",
-        "isf",
-        "mean",
-        "median",
-        "var",
-        "std",
-        "entropy",
-        "interval",
-        "support",
-        "moment",
-        "evaluate",
-        "derivative",
-        "antiderivative",
-        "integrate",
-        "integral",
-        "ev",
-        "deriv",
-        "integ",
-        "dot",
-        "toarray",
-        "transpose",
-        "sum",
-        "tocsr",
-    ]
+_OBJECT_METHODS = words(
+    "__call__ logpdf pdf logpmf pmf cdf logcdf sf logsf ppf isf mean median var std "
+    "entropy interval support moment evaluate derivative antiderivative integrate "
+    "integral ev deriv integ dot toarray transpose sum tocsr"
 )
 
 

@@ -174,9 +174,12 @@ def _checked(known: Rule, value: Any, found: list[Traced]) -> Any:
     elif isinstance(value, np.ndarray) and type(value) is not np.ndarray:
         raise TypeError(f"it gives a {type(value).__name__}")
     dtype = getattr(value, "dtype", None)
-    if dtype is not None and dtype.char not in "dD?":
-        if not (dtype.kind in "iu" or (known.exact and dtype.char == "f")):
-            raise TypeError(f"it works in {dtype}")
+    if (
+        dtype is not None
+        and dtype.char not in "dD?"
+        and not (dtype.kind in "iu" or (known.exact and dtype.char == "f"))
+    ):
+        raise TypeError(f"it works in {dtype}")
     if type(value) is np.ndarray:
         for source in found:
             if value is source.value or (

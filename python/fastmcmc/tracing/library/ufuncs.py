@@ -1,4 +1,4 @@
-"""Ufuncs and operators, with NumPy's rules for dtypes, pandas' for labels and Python's for errors."""
+"""Ufuncs and operators, with NumPy's dtypes, pandas' labels and Python's exceptions."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.graph import Node, Value
 from fastmcmc.tracing.library.complex_numbers import COMPLEX_UFUNCS
-from fastmcmc.tracing.library.purity import is_pandas
+from fastmcmc.tracing.library.purity import is_pandas, words
 from fastmcmc.tracing.library.registry import (
     Failures,
     Rule,
@@ -69,25 +69,9 @@ _LOGICAL = {
     np.invert: np.logical_not,
 }
 # Rounding their double-precision result gives exactly the single-precision one.
-_EXACT_IN_FLOAT32 = frozenset(
-    [
-        "add",
-        "subtract",
-        "multiply",
-        "divide",
-        "sqrt",
-        "square",
-        "negative",
-        "positive",
-        "absolute",
-        "maximum",
-        "minimum",
-        "floor",
-        "ceil",
-        "rint",
-        "trunc",
-        "sign",
-    ]
+_EXACT_IN_FLOAT32 = words(
+    "add subtract multiply divide sqrt square negative positive absolute maximum minimum "
+    "floor ceil rint trunc sign"
 )
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.fmod)
 _FLOATS = (float, np.float64, int)

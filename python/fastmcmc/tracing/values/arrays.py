@@ -87,9 +87,12 @@ def _mask_for(array: Any, key: Any) -> Traced | None:
         return Traced(chosen, inside)
     if type(key) is not Traced or np.ndim(key.value) == 0:
         return None
-    if is_pandas(key.value) and is_pandas(concrete(array)):
-        if not key.value.index.equals(concrete(array).index):
-            raise Refusal("a mask has other labels than the Series that it selects from")
+    if (
+        is_pandas(key.value)
+        and is_pandas(concrete(array))
+        and not key.value.index.equals(concrete(array).index)
+    ):
+        raise Refusal("a mask has other labels than the Series that it selects from")
     if key.mask is None and key.value.dtype == bool and key.value.shape == shape:
         return Traced(np.array(key.value).ravel(), graph.reshape(key.symbol, (key.value.size,)))
     if key.mask is not None and key.mask.value.shape == shape and key.value.dtype.kind == "i":

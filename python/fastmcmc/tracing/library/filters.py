@@ -1,0 +1,206 @@
+"""Convolutions, recursive filters and other linear maps."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastmcmc.tracing import graph
+from fastmcmc.tracing.graph import Value, shape_of
+from fastmcmc.tracing.library.complex_numbers import bilinear
+from fastmcmc.tracing.library.registry import Rule, call_library, rule
+from fastmcmc.tracing.values import symbols
+from fastmcmc.tracing.values.control import current
+from fastmcmc.tracing.values.symbols import Symbol, rearranged
+from fastmcmc.tracing.values.traced import concrete, constant, real_symbol, symbol_of
+
+MAX_WEIGHTS = 20_000_000  # in the matrix of a filter
+MAX_PROBED = 1024  # points, for a map that is traced as a dense matrix
+_PADDING: dict[str, Any] = {
+    "reflect": "symmetric",
+    "mirror": "reflect",
+    "nearest": "edge",
+    "wrap": "wrap",
+    "constant": "constant",
+}
+
+
+def _slide(x: Value, kernel: Value, widths: Any, mode: str = "constant", fill: Any = 0.0) -> Value:
+    """The product of `kernel` with each window of `x`, padded by `widths` on each axis."""
+    places = np.pad(graph.flat_indices(shape_of(x)) + 1, widths, _PADDING[mode])
+    windows = np.lib.stride_tricks.sliding_window_view(places, shape_of(kernel))
+    if windows.size > MAX_WEIGHTS:
+        raise TypeError(f"it has more than {MAX_WEIGHTS:,} weights")
+    shape, size = windows.shape[: places.ndim], math.prod(shape_of(kernel))
+    windows, padded = windows.reshape(-1, size), graph.concatenate([real_symbol(fill), x])
+    if graph.is_variable(kernel):
+        result = graph.matmul(graph.take(padded, windows), graph.reshape(kernel, (size,)))
+    else:
+        rows = np.repeat(np.arange(len(windows)), size)
+        weights = np.tile(np.ravel(kernel), len(windows))
+        result = graph.sparse_product(rows, windows, weights, padded, len(windows))
+    return graph.reshape(result, shape)
+
+
+@rule("scipy.signal.convolve scipy.signal.fftconvolve scipy.signal.oaconvolve")
+def _convolve(in1: Any, in2: Any, mode: str = "full", *, method: Any = None) -> Value:
+    x, kernel = real_symbol(in1), real_symbol(in2)
+    if mode == "valid" and math.prod(shape_of(kernel)) > math.prod(shape_of(x)):
+        x, kernel = kernel, x
+    widths = [
+        {"full": (k - 1, k - 1), "same": (k // 2, (k - 1) // 2), "valid": (0, 0)}[mode]
+        for k in shape_of(kernel)
+    ]
+    return _slide(x, rearranged(kernel, np.flip), widths)
+
+
+rule("scipy.signal.convolve2d")(lambda in1, in2, mode="full": _convolve(in1, in2, mode))
+
+
+@rule("convolve")
+def _numpy_convolve(a: Any, v: Any, mode: str = "full") -> Value:
+    return _convolve(*sorted((a, v), key=lambda x: -len(concrete(x))), mode)
+
+
+@rule("correlate")
+def _numpy_correlate(a: Any, v: Any, mode: str = "valid") -> Value:
+    if len(concrete(v)) > len(concrete(a)):
+        raise TypeError("the second array is the longer")
+    return _convolve(a, call_library("numpy.flip", np.flip, (v,), {}), mode)
+
+
+def _along_axis(x: Value, weights: Value, before: int, axis: int, mode: str, cval: Any) -> Value:
+    shape, widths = [1] * len(shape_of(x)), [(0, 0)] * len(shape_of(x))
+    shape[axis] = shape_of(weights)[0]
+    widths[axis] = before, shape[axis] - 1 - before
+    return _slide(x, graph.reshape(weights, tuple(shape)), widths, mode, cval)
+
+
+def _floats(x: Any) -> Value:
+    if np.asarray(concrete(x)).dtype != np.float64:
+        raise TypeError("its input is not float64")
+    return real_symbol(x)
+
+
+@rule("scipy.ndimage.correlate1d")
+def _correlate1d(
+    input: Any, weights: Any, axis: int = -1, *, mode: str = "reflect", cval: Any = 0.0
+) -> Value:
+    before = len(concrete(weights)) // 2
+    return _along_axis(_floats(input), real_symbol(weights), before, axis, mode, cval)
+
+
+@rule("scipy.ndimage.convolve1d")
+def _convolve1d(
+    input: Any, weights: Any, axis: int = -1, *, mode: str = "reflect", cval: Any = 0.0
+) -> Value:
+    before, flipped = (len(concrete(weights)) - 1) // 2, rearranged(real_symbol(weights), np.flip)
+    return _along_axis(_floats(input), flipped, before, axis, mode, cval)
+
+
+@rule("scipy.ndimage.convolve")
+def _convolve_nd(input: Any, weights: Any, *, mode: str = "reflect", cval: Any = 0.0) -> Value:
+    kernel = rearranged(real_symbol(weights), np.flip)
+    widths = [((k - 1) // 2, k // 2) for k in shape_of(kernel)]
+    return _slide(_floats(input), kernel, widths, mode, cval)
+
+
+@rule("scipy.ndimage.uniform_filter1d")
+def _uniform(input: Any, size: int, axis: int = -1, **options: Any) -> Value:
+    return _correlate1d(input, np.full(constant(size), 1 / size), axis, **options)
+
+
+def _blur(
+    x: Value, sigma: Any, axis: int, mode: str = "reflect", cval: Any = 0.0, truncate: float = 4.0
+) -> Value:
+    width, most = real_symbol(sigma), int(constant(truncate) * concrete(sigma) + 0.5)
+    radius = graph.apply(np.trunc, truncate * width + 0.5)
+    if graph.is_variable(width):  # one path serves all the radii up to a bound
+        most = 2 << most.bit_length()
+        current().assume(symbols.both(radius <= most, width > 1e-15), True)
+    offsets = np.arange(-most, most + 1.0)
+    bell = graph.where(abs(offsets) <= radius, graph.exp(-0.5 / width**2 * offsets**2), 0.0)
+    return _along_axis(x, bell / graph.total(bell), most, axis, mode, cval)
+
+
+@rule("scipy.ndimage.gaussian_filter1d")
+def _gaussian1d(input: Any, sigma: Any, axis: int = -1, **options: Any) -> Value:
+    return _blur(_floats(input), sigma, axis, **options)
+
+
+@rule("scipy.ndimage.gaussian_filter")
+def _gaussian(input: Any, sigma: Any, **options: Any) -> Value:
+    x = _floats(input)
+    sigmas = sigma if np.ndim(concrete(sigma)) else [sigma] * len(shape_of(x))
+    for axis, each in enumerate(sigmas):
+        if graph.is_variable(real_symbol(each)) or each > 1e-15:
+            x = _blur(x, each, axis, **options)
+    return x
+
+
+@rule("scipy.signal.lfilter")
+def _lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
+    """y[n] = (b * x)[n] + zi[n] - a[1] y[n - 1] - ..., with a[0] scaled to 1."""
+    signal = real_symbol(x)
+    forward, back = (rearranged(real_symbol(each), np.ravel) for each in (b, a))
+    (size,), order = shape_of(signal), max(shape_of(forward) + shape_of(back)) - 1
+    lead = graph.element(back, 0)
+    current().assume(graph.equal(lead, 0.0), False)
+    lags = [graph.element(back, k) / lead for k in range(1, shape_of(back)[0])]
+    taps = shape_of(forward)[0]
+    widths = [(taps - 1, order)]
+    driven = _slide(signal, rearranged(forward / lead, np.flip), widths)
+    if zi is not None:
+        driven = driven + graph.concatenate([real_symbol(zi), np.zeros(size)])
+    values = [graph.element(driven, n) for n in range(size + order)] if lags else [driven]
+    for n in range(size + order) if lags else ():
+        for k, lag in enumerate(lags, 1):
+            if 0 <= n - k < size:  # past the end, what is left over is the final state
+                values[n] = values[n] - lag * values[n - k]
+    whole = graph.concatenate(values)
+    result = graph.view(whole, 0, (size,))
+    return result if zi is None else (result, graph.view(whole, size, (order,)))
+
+
+def linear_map(function: Callable[[np.ndarray], Any], x: Any) -> Symbol:
+    """`function(x)`, for a vector `x`, from what the function makes of each unit vector."""
+    symbol = symbol_of(x)
+    (size,) = symbols.shape_of(symbol)
+    if size > MAX_PROBED:
+        raise TypeError(f"it is given more than {MAX_PROBED} points")
+    parts = zip((1, 1j), symbol, strict=True) if type(symbol) is symbols.Complex else [(1, symbol)]
+    images = [
+        bilinear(
+            graph.matmul, symbol_of(np.stack([function(unit * e) for e in np.eye(size)], -1)), part
+        )
+        for unit, part in parts
+    ]
+    return functools.reduce(lambda a, b: symbols.each_part(lambda p, q: p + q, a, b), images)
+
+
+def _linear_in(place: int, function: Any, *args: Any, **kwargs: Any) -> Any:
+    before, after = constant(args[:place]), constant(args[place + 1 :])
+    if constant(kwargs).get("cval") or kwargs.get("initial"):
+        raise TypeError("it adds a constant")
+
+    def with_vector(x: Any) -> Any:
+        return function(*before, x, *after, **kwargs)
+
+    known = Rule(functools.partial(linear_map, with_vector))
+    return call_library(function.__name__, with_vector, args[place : place + 1], {}, known)
+
+
+for _place, _names in enumerate(
+    (
+        "scipy.signal.savgol_filter scipy.signal.detrend scipy.integrate.simpson "
+        "scipy.integrate.cumulative_simpson "
+        + " ".join(
+            f"{m}.fft.{f}" for m in ("numpy", "scipy") for f in ("fft", "ifft", "rfft", "irfft")
+        ),
+        "scipy.signal.sosfiltfilt scipy.signal.sosfilt",
+        "scipy.signal.filtfilt",
+    )
+):
+    rule(_names, direct=True)(functools.partial(_linear_in, _place))

@@ -1,0 +1,11 @@
+"""Importing a module enters its functions in the table. A new module goes in this list."""
+
+from fastmcmc.tracing.library import (  # noqa: F401
+    elementwise,
+    filters,
+    interpolation,
+    linear_algebra,
+    reductions,
+    shapes,
+    ufuncs,
+)
