@@ -141,14 +141,14 @@ class WalkTuner(Tuner):
             self.resize(positions, 0 if window.settled else travel / np.sqrt(positions.shape[1]))
 
     def resize(self, positions: Array, least: Any = 0) -> None:
-        """Steps of the best scale, 2.4 standard deviations, move about 1 of them when accepted."""
+        """At the best scale, 2.4 standard deviations, the longer accepted steps are about 1.5."""
         if positions.shape[1] < FEWEST_STEPS:
             return
         jumps = np.abs(np.diff(positions, axis=1)).reshape(-1, len(self.range))
-        typical = [np.median(moves[moves > 0]) if moves.any() else 0 for moves in jumps.T]
+        longer = [np.quantile(moves[moves > 0], 0.85) if moves.any() else 0 for moves in jumps.T]
         # Accepted steps are never much longer than those tried, so the rate says when to grow.
-        growth = np.where((jumps > 0).mean(axis=0) > 0.75, 3, 1)
-        scale = 3 * growth * (np.array(typical) - 0.5)
+        growth = np.where((jumps > 0).mean(axis=0) > 0.8, 3, 1)
+        scale = 1.6 * growth * (np.array(longer) - 0.5)
         self.memory["scale"] = self.limited(np.maximum(scale, least))
         steps = self.steps()
         for unit in self.units:
