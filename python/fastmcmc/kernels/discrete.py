@@ -132,6 +132,7 @@ class WalkTuner(Tuner):
         for _ in range(blocks):
             yield watched(self, block)
             self.resize(np.floor(positions_of(self) + 0.5))
+            self.memory["efficiency"] = None  # it was that of another scale
 
     def learn(self, window: Window) -> None:
         """Chains that are still on their way need long steps."""
