@@ -33,15 +33,17 @@ def walk(kernel, steps, chains=8, workers=1, log_prob=LOG_PROB, args=DATA, **opt
 
 def steps_per_second():
     kernel, factor = tuned_walk()
-    compiled = baselines.compiled_random_walk, baselines.compiled_line
+    compiled = baselines.compiled_line, X0, factor, STEPS, DATA, np.random.default_rng(0)
     times = time_calls(
         {
             "fastmcmc": lambda: walk(kernel, STEPS),
-            "numba loop": lambda: compiled[0](compiled[1], X0, factor, STEPS, DATA),
+            "numba loop": lambda: baselines.compiled_random_walk(*compiled),
             "Python loop": lambda: baselines.random_walk(LOG_PROB, X0, factor, PYTHON_STEPS, DATA),
         }
     )
-    each = {name: t / (PYTHON_STEPS if name == "Python loop" else STEPS) for name, t in times.items()}
+    each = {
+        name: t / (PYTHON_STEPS if name == "Python loop" else STEPS) for name, t in times.items()
+    }
     rows = [[name, format_time(t), f"{t / each['fastmcmc']:.1f}x"] for name, t in each.items()]
     print_table([f"Random walk, one core, {INSTRUCTION_SET}", "a step", "against fastmcmc"], rows)
 

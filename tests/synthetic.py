@@ -43,7 +43,9 @@ def line():
         envelope = stats.multivariate_t(fit, 1.3 * covariance, df=5, seed=rng)
         points = np.column_stack([envelope.rvs(5 * count), rng.uniform(-8, 1, 5 * count)])
         ratios = values(points) - envelope.logpdf(points[:, :2])
-        return np.resize(points[np.log(rng.random(len(points))) < ratios - ratios.max()], (count, 3))
+        return np.resize(
+            points[np.log(rng.random(len(points))) < ratios - ratios.max()], (count, 3)
+        )
 
     return Synthetic(lambda x: log_prob(x, *data), x0, exact)
 
@@ -112,7 +114,7 @@ def funnel(dimension=10):
     """Neal (2003), "Slice sampling"."""
 
     def log_prob(x):
-        return -x[0] ** 2 / 18 - 0.5 * np.sum(x[1:] ** 2 * np.exp(-x[0]) + x[0])
+        return -(x[0] ** 2) / 18 - 0.5 * np.sum(x[1:] ** 2 * np.exp(-x[0]) + x[0])
 
     def exact(rng, count):
         v = rng.normal(0, 3, (count, 1))

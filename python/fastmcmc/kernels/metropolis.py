@@ -219,10 +219,11 @@ class MetropolisTuner(Tuner):
         )
 
     def mean_jumps(self, history: Array) -> Array:
-        """How far each proposal moves a chain: the mean squared jump of the typical coordinate."""
-        positions, count = history[..., : self.dimension], len(self.goals)
-        spreads = positions.std(axis=(0, 1)) + 1e-300
-        jumps = np.minimum(np.square(np.diff(positions, axis=1) / spreads), 9).mean(axis=2).ravel()
+        """How far each proposal moves a chain: in the coordinates, and from centre to tail."""
+        places, count = history[..., : self.dimension + 1], len(self.goals)
+        spreads = places.std(axis=(0, 1)) + 1e-300
+        squares = np.minimum(np.square(np.diff(places, axis=1) / spreads), 6)
+        jumps = (squares[..., :-1].mean(axis=2) + squares[..., -1]).ravel()
         choices = history[:, 1:, CHOICE].ravel().astype(int)
         return np.bincount(choices, jumps, count) / (np.bincount(choices, minlength=count) + 2)
 
@@ -230,7 +231,7 @@ class MetropolisTuner(Tuner):
         if self.mixture.weights is not None:
             return self.mixture.weights
         floors = self.mixture.least_weights()
-        merits = ((jumps + 1e-12) / (jumps.max() + 1e-12)) ** 3
+        merits = ((jumps + 1e-12) / (jumps.max() + 1e-12)) ** 5
         return floors + (1 - floors.sum()) * merits / merits.sum()
 
     def adapt(self) -> None:
@@ -262,4 +263,4 @@ class MetropolisTuner(Tuner):
             self.setting.space.to_free(draws), float(np.sqrt(expected * max(evidence.ess, 1)))
         )
         self.apply()
-        return self.warm_up(None)
+        return iter(())  # the discarded draws were the warm-up

@@ -16,13 +16,20 @@ from mcmc_core.proposals import student
 
 
 def native_mixture(
-    space: Space, means: Any, covariances: Any, weights: Any, freedom: float | None
+    space: Space,
+    means: Any,
+    covariances: Any,
+    weights: Any = None,
+    freedom: float | None = None,
+    scale: float = 1.0,
 ) -> student.StudentMixture:
     """Student-t components, or Gaussian ones if `freedom` is None or infinite."""
     centres = as_points(means, space, "means")
     if len(covariances) != len(centres):
         raise ValueError(f"got {len(centres)} means but {len(covariances)} covariances")
     ellipses = [as_ellipse(covariance, dimension_of(space)) for covariance in covariances]
+    if as_positive(scale, "scale") != 1:
+        ellipses = [ellipse.scaled(scale) for ellipse in ellipses]
     gaussian = freedom is None or freedom == np.inf
     freedom = np.inf if gaussian else as_positive(freedom, "degrees_of_freedom")
     return student.StudentMixture(
@@ -55,10 +62,10 @@ class Independence(Proposal):
         )
 
     def build(self, space: Space) -> NativeProposal:
-        ellipse = as_ellipse(self.covariance, dimension_of(space))
-        ellipse = ellipse.scaled(as_positive(self.scale, "scale"))
         mean = as_points(self.mean, space, "mean")
-        return native_mixture(space, mean, [ellipse], None, self.degrees_of_freedom)
+        return native_mixture(
+            space, mean, [self.covariance], None, self.degrees_of_freedom, self.scale
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +73,8 @@ class StudentMixture(Proposal):
     """A draw from a mixture of Student-t distributions, wherever the chain is.
 
     Give `means` and `covariances` (the scale matrices), one for each component, or neither: then
-    the components, their number and their weights are fitted to the warm-up draws.
+    the components, their number and their weights are fitted to the warm-up draws. `scale`
+    widens every component.
     """
 
     means: Any = None
@@ -74,6 +82,7 @@ class StudentMixture(Proposal):
     _: KW_ONLY
     weights: Any = None
     degrees_of_freedom: float | None = None
+    scale: float = 1.0
     geometry = ("means", "covariances")
     uses_clusters = True
 
@@ -98,7 +107,7 @@ class StudentMixture(Proposal):
 
     def build(self, space: Space) -> NativeProposal:
         return native_mixture(
-            space, self.means, self.covariances, self.weights, self.degrees_of_freedom
+            space, self.means, self.covariances, self.weights, self.degrees_of_freedom, self.scale
         )
 
 

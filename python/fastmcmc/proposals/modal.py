@@ -59,7 +59,7 @@ class Laplace(Proposal):
 
     def build(self, space: Space) -> NativeProposal:
         ellipse = inverse_of(self.hessian, space, self.scale)
-        return native_mixture(space, as_points(self.mode, space, "mode"), [ellipse], None, None)
+        return native_mixture(space, as_points(self.mode, space, "mode"), [ellipse])
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +124,6 @@ class ModeHopping(Proposal):
         return self
 
     def build(self, space: Space) -> NativeProposal:
-        modes = native_mixture(space, self.modes, self.covariances, None, None)
+        modes = native_mixture(space, self.modes, self.covariances)
         # With one mode there is nowhere to hop to, and a fresh draw near it is the best use.
         return student.ModeHop(modes) if len(self.covariances) > 1 else modes
