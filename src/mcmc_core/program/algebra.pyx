@@ -12,6 +12,8 @@ from mcmc_core.vector.elementary cimport VECTOR_WIDTH
 
 # The arguments called `together` and `lanes` below are constants at each call, so that once the
 # function is inlined its sums stay in registers.
+cdef extern from *:
+    ctypedef void inlined "__attribute__((always_inline)) void"
 
 
 cdef inline vector entry(const double* row, Py_ssize_t i, int lanes) noexcept nogil:
@@ -19,7 +21,7 @@ cdef inline vector entry(const double* row, Py_ssize_t i, int lanes) noexcept no
     return load(row + i * VECTOR_WIDTH) if lanes == 1 else splat(row[i])
 
 
-cdef inline void expand_some(Step* step, Py_ssize_t i, int together, int lanes) noexcept nogil:
+cdef inline inlined expand_some(Step* step, Py_ssize_t i, int together, int lanes) noexcept nogil:
     cdef vector[8] sums
     cdef vector weight
     cdef Py_ssize_t j, k
@@ -33,7 +35,7 @@ cdef inline void expand_some(Step* step, Py_ssize_t i, int together, int lanes) 
         (<vector*>step.out)[i + j] = sums[j]
 
 
-cdef inline void expand_all(Step* step, int lanes) noexcept nogil:
+cdef inline inlined expand_all(Step* step, int lanes) noexcept nogil:
     cdef Py_ssize_t i, n = (step.count * lanes + VECTOR_WIDTH - 1) // VECTOR_WIDTH
     for i in range(0, n - 7, 8):
         expand_some(step, i, 8, lanes)
@@ -52,7 +54,7 @@ cdef api int expand(Step* step) noexcept nogil:
     return 0
 
 
-cdef inline void contract_some(Step* step, Py_ssize_t k, int together, int lanes) noexcept nogil:
+cdef inline inlined contract_some(Step* step, Py_ssize_t k, int together, int lanes) noexcept nogil:
     cdef Py_ssize_t i, j, turn, stride = step.details[1], turns = 8 // together
     cdef Py_ssize_t n = step.count * lanes // VECTOR_WIDTH, rest = step.count * lanes % VECTOR_WIDTH
     cdef double* rows = step.b + k * stride
@@ -78,7 +80,7 @@ cdef inline void contract_some(Step* step, Py_ssize_t k, int together, int lanes
         step.out[k + j] += across(sums[j])
 
 
-cdef inline void contract_all(Step* step, int lanes) noexcept nogil:
+cdef inline inlined contract_all(Step* step, int lanes) noexcept nogil:
     cdef Py_ssize_t k, rows = step.details[0]
     for k in range(0, rows - 7, 8):
         contract_some(step, k, 8, lanes)
@@ -146,11 +148,11 @@ cdef inline Line line(double* x, Py_ssize_t start, Py_ssize_t stride, int lanes)
     return result
 
 
-cdef inline void some_products(
+cdef inline inlined some_products(
     Line out, Line first, Py_ssize_t apart, Line shared, Py_ssize_t length, Py_ssize_t i,
     bint subtract, int together, int lanes,
 ) noexcept nogil:
-    cdef vector[4] sums
+    cdef vector[8] sums
     cdef vector weight
     cdef Py_ssize_t j, k
     for j in range(together):
@@ -167,7 +169,7 @@ cdef inline void some_products(
         put(out.start, (i + j) * out.stride, lanes, sums[j])
 
 
-cdef inline void products(
+cdef void products(
     Line out, Py_ssize_t count, Line first, Py_ssize_t apart, Line shared, Py_ssize_t length,
     bint subtract, int lanes,
 ) noexcept nogil:
@@ -179,8 +181,10 @@ cdef inline void products(
         for i in range(count & ~3, count):
             some_products(out, first, apart, shared, length, i, subtract, 1, 1)
         return
-    for i in range(0, count - 3, 4):
-        some_products(out, first, apart, shared, length, i, subtract, 4, VECTOR_WIDTH)
+    for i in range(0, count - 7, 8):
+        some_products(out, first, apart, shared, length, i, subtract, 8, VECTOR_WIDTH)
+    if count & 4:
+        some_products(out, first, apart, shared, length, count & ~7, subtract, 4, VECTOR_WIDTH)
     for i in range(count & ~3, count):
         some_products(out, first, apart, shared, length, i, subtract, 1, VECTOR_WIDTH)
 
@@ -271,19 +275,22 @@ cdef void substitute(
     Step* step, Py_ssize_t row_stride, Py_ssize_t column_stride, bint forwards, bint unit
 ) noexcept nogil:
     """Solve in place with a triangle of a, for as many columns as the first detail says."""
-    cdef Py_ssize_t i, row, known, n = step.count, columns = step.details[0]
+    cdef Py_ssize_t i, row, known, start, width, n = step.count, columns = step.details[0]
     cdef int lanes = step.lanes
-    for i in range(n):
-        row = i if forwards else n - 1 - i
-        known = 0 if forwards else row + 1
-        subtract_products(
-            line(step.out, row * columns, 1, lanes), columns,
-            line(step.out, known * columns, columns, lanes), 1,
-            line(step.a, row * row_stride + known * column_stride, column_stride, lanes), i, lanes,
-        )
-        if not unit:
-            scale(line(step.out, row * columns, 1, lanes), columns,
-                  splat(1) / get(step.a, row * (n + 1), lanes), lanes)
+    cdef Line solved
+    for start in range(0, columns, 8):  # so few columns stay in the first-level cache
+        width = min(8, columns - start)
+        for i in range(n):
+            row = i if forwards else n - 1 - i
+            known = 0 if forwards else row + 1
+            solved = line(step.out, row * columns + start, 1, lanes)
+            subtract_products(
+                solved, width, line(step.out, known * columns + start, columns, lanes), 1,
+                line(step.a, row * row_stride + known * column_stride, column_stride, lanes), i,
+                lanes,
+            )
+            if not unit:
+                scale(solved, width, splat(1) / get(step.a, row * (n + 1), lanes), lanes)
 
 
 cdef void copy_right_side(Step* step) noexcept nogil:
