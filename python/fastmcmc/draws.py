@@ -33,6 +33,7 @@ class DrawStore:
     array: Array = field(init=False)
     earlier: tuple[Array, ...] = ()
     sums: Array = field(init=False)  # of each chain's statistics, over all steps
+    identity: object = field(default_factory=object)
 
     def __post_init__(self) -> None:
         self.array = np.empty((self.chains, 0, self.columns))
@@ -98,11 +99,11 @@ def every(stride: int, parts: tuple[Array, ...]) -> tuple[Array, ...]:
     )
 
 
-def between(start: int, stop: int, parts: tuple[Array, ...]) -> tuple[Array, ...]:
+def between(start: int, stop: int | None, parts: tuple[Array, ...]) -> tuple[Array, ...]:
     """A range of the draws of tables that follow one another."""
     firsts = np.cumsum([0, *(part.shape[1] for part in parts)])
     return tuple(
-        part[:, max(0, start - first) : max(0, stop - first)]
+        part[:, max(0, start - first) : stop and max(0, stop - first)]
         for first, part in zip(firsts, parts, strict=False)
     )
 

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from fastmcmc.arguments import Array
@@ -22,6 +23,8 @@ THREAD_WORK = (
     3e5  # nominal nanoseconds of a run below which waking a thread costs more than it saves
 )
 PAUSE_INTERVAL = 0.2  # seconds between pauses for progress, time limits and saving
+PIECE_SECONDS = 1.0  # a long list of points is evaluated in pieces that take about this long
+MOST_ROUNDS = 64  # in a piece: a function that has been quick may be slow at the next point
 MOST_EXAMPLES = 8  # of points whose value was NaN
 
 
@@ -44,6 +47,7 @@ class Engine:
 
     `batch` is the usual number of points in a call, `fatal` lists the exceptions that even a
     tolerant evaluation passes on, and `pause()` is called several times a second, between steps.
+    A Python function works on `at_once` points at a time; None says that it takes whole batches.
     """
 
     def __init__(
@@ -52,6 +56,7 @@ class Engine:
         *,
         batch: int = 8,
         workers: int = 1,
+        at_once: int | None = None,
         fatal: tuple[type[BaseException], ...] = (),
         pause: Callable[[], None] = lambda: None,
     ) -> None:
@@ -63,6 +68,8 @@ class Engine:
         self._drivers: tuple[Any, list[tuple[Driver, slice]]] = None, []
         self._paused = time.perf_counter()
         self._step_cost = (0.0, 0.0)  # of the units that ran last: seconds, nominal nanoseconds
+        self._slowest = 0.0  # seconds of a recent slow step or call, if the target is not native
+        self._at_once, self._rounds = target.lanes if target.native else at_once, 1
 
     def __enter__(self) -> "Engine":
         return self
@@ -83,16 +90,50 @@ class Engine:
             self.gradients and self.gradients * self.target.gradient_work
         )
 
+    @property
+    def counts(self) -> dict[str, Any]:
+        """All that it has counted, to be saved and set again."""
+        names = "evaluations", "gradients", "not_a_number"
+        counts = {name: getattr(self, name) for name in names}
+        return counts | {"not_a_number_rows": tuple(self.not_a_number_rows)}
+
+    @counts.setter
+    def counts(self, counts: dict[str, Any]) -> None:
+        vars(self).update(counts, not_a_number_rows=list(counts["not_a_number_rows"]))
+
     def evaluate(self, positions: Array, *, gradient: bool = False, tolerant: bool = False) -> Any:
         """The rows of `positions`; with `gradient`, (rows, gradients).
 
         If `tolerant`, a point at which the function raises, or gives NaN or +inf, gets -inf.
         """
+        pieces, done = [], 0
+        while done < len(positions) or not pieces:
+            piece = positions[done : (done := done + self._piece(len(positions) - done))]
+            pieces.append(self._evaluate(piece, gradient, tolerant))
+            self._maybe_pause()
+        found = pieces[0] if len(pieces) == 1 else tuple(map(np.vstack, zip(*pieces, strict=True)))
+        return found if gradient else found[0]
+
+    def _piece(self, count: int) -> int:
+        """How many of `count` points to evaluate before the next chance to pause."""
+        if self._at_once is None or (self.target.native and count * self.target.work < 1e8):
+            return count
+        return min(count, self._at_once * self._rounds)
+
+    def _evaluate(self, positions: Array, gradient: bool, tolerant: bool) -> tuple[Array, ...]:
+        started, count = time.perf_counter(), len(positions)
         found = self._fork(0, tolerant)(positions, gradient=gradient)
-        self.evaluations += len(positions)
-        self.gradients += gradient * len(positions)
-        self._maybe_pause()
-        return found
+        self.evaluations += count
+        self.gradients += gradient * count
+        if self._at_once and count:
+            self._note_time((time.perf_counter() - started) / math.ceil(count / self._at_once))
+            affordable = max(1, int(PIECE_SECONDS / max(self._slowest, 1e-9)))
+            self._rounds = min(2 * self._rounds, MOST_ROUNDS, affordable)
+        return found if gradient else (found,)
+
+    def _note_time(self, seconds: float) -> None:
+        """A few quick rejections must not make a slow function look fast."""
+        self._slowest = max(seconds, 0.7 * self._slowest)
 
     def run(
         self,
@@ -110,6 +151,7 @@ class Engine:
                 (time.perf_counter() - started) / length,
                 (self.work - worked) / length,
             )
+            self._note_time(self._step_cost[0])
             self._maybe_pause()
 
     def _maybe_pause(self) -> None:
@@ -123,6 +165,8 @@ class Engine:
             self._step_cost = (0.0, len(units) * self.target.work)
         while steps:
             seconds = self._step_cost[0]
+            if seconds and not self.target.native:
+                seconds = self._slowest
             length = min(steps, max(1, int(PAUSE_INTERVAL / seconds)) if seconds else 1)
             if not seconds and self.target.native:
                 length = min(steps, max(1, int(1e6 / self._step_cost[1])))
@@ -165,7 +209,7 @@ class Engine:
                     driver.run(steps)
                 else:
                     draws, sums = store.array[chains], store.sums[chains]
-                    driver.run(steps, draws, sums, store.steps, store.thin, store.first_column)
+                    driver.run(steps, draws, sums, store.start, store.thin, store.first_column)
             except BaseException:
                 stop_all()
                 raise

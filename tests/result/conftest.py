@@ -23,5 +23,13 @@ def result():
     bounds = {"sigma": (0, None), "k": fm.Integer(0, 3)}
     with pytest.warns(fm.ConvergenceWarning):
         return fm.sample(
-            log_prob, x0, bounds=bounds, chains=4, warmup=200, draws=150, keep_warmup=True, seed=1
+            log_prob,
+            x0,
+            bounds=bounds,
+            chains=4,
+            warmup=200,
+            draws=150,
+            keep_warmup=True,
+            seed=1,
+            native=False,
         )

@@ -57,8 +57,7 @@ def from_tree(tree: dict[str, Any], table: Array) -> Result:
 
 def save(result: Result, path: FilePath) -> None:
     with WriterLock(path):
-        packed = runfile.pack(to_tree(result))
-        runfile.Writer(path).replace(runfile.draw_bytes(result.table), packed)
+        runfile.write(path, runfile.draw_bytes(result.table), runfile.pack(to_tree(result)))
 
 
 def read_result(reader: runfile.Reader) -> Result:

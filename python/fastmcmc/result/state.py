@@ -23,4 +23,6 @@ class State:
     sums: Array
     next_look: int  # the step at which convergence is next judged
     step_evaluations: float  # of all chains in one step, lately
-    not_a_number_rows: tuple[Array, ...]
+    counts: dict[str, Any]  # the engine's
+    block: tuple[int, int, int] | None  # under way: its first and last step, and evaluations before
+    next_check: int  # the evaluations at which a traced program is next compared with its function

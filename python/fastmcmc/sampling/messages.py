@@ -23,14 +23,14 @@ GO_ON = {
 
 def require_memory(options: Options, store: DrawStore) -> None:
     draws = options.draws or FEWEST_KEPT
-    needed = store.size_at(draws * store.thin)
+    needed = 0 if options.draws and store.window < np.inf else store.size_at(draws * store.thin)
     if options.keep_warmup and options.warmup:
         needed += store.size_at(options.warmup * store.thin)
     if needed > options.max_memory:
         raise MemoryError(
             f"{options.chains} chains of {draws:,} draws need {needed:.3g} bytes, more than "
             f"max_memory={options.max_memory:.3g}. Ask for fewer draws, with thin= for a run as "
-            "long, or raise max_memory"
+            "long; give a checkpoint to keep them on the disk; or raise max_memory"
         )
 
 

@@ -65,6 +65,9 @@ class Function:
         elif self.gradient is not None and not callable(self.gradient):
             raise TypeError(f'gradient must be a function, "jax" or "torch"; got {self.gradient!r}')
 
+    def model(self, layout: Layout) -> Model:
+        return Model(self.log_prob, layout, tuple(self.args), self.kwargs or {})
+
     @property
     def own_layout(self) -> Layout | None:
         if callable(self.log_prob) and not hasattr(self.log_prob, "layout"):
@@ -87,6 +90,7 @@ class Problem:
     reason: str | None = None  # why the Python function is called, if it is
     evaluations: int = 0  # spent in getting here
     thread_safe: bool = True
+    at_once: int | None = 1  # points that `plain` works on at a time; None if it takes batches
 
     @property
     def is_traced(self) -> bool:
@@ -137,7 +141,7 @@ def set_up(
     rng: np.random.Generator,
 ) -> Problem:
     """Finds a start if there is none, learns what the function returns, and traces it."""
-    model = Model(function.log_prob, layout, tuple(function.args), function.kwargs or {})
+    model = function.model(layout)
     native = native_target(function, layout)
     calls = 0
 
@@ -170,6 +174,7 @@ def set_up(
         or python_target(model, extras, vectorized=function.vectorized, gradient=function.gradient),
         evaluations=calls,
         thread_safe=not is_compiled(function.log_prob),
+        at_once=None if function.vectorized else 1,
     )
     return problem if native else with_trace(problem, function, model)
 

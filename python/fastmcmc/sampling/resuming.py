@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmcmc.arguments import Array
 from fastmcmc.parameters.constraints import Constraints
 from fastmcmc.parameters.layout import Layout
 from fastmcmc.result.result import Result
@@ -13,6 +14,10 @@ from fastmcmc.sampling.problem import Problem
 
 SOLVER_NOISE = 0.01  # a change in log-probability below this is no change of model
 CHECKED_DRAWS = 8
+
+
+class ResumeError(ValueError):
+    """The earlier run is not the one that is now asked for."""
 
 
 def same_settings(one: Any, other: Any) -> bool:
@@ -35,6 +40,11 @@ def require_same_run(
     earlier: Result, layout: Layout, constraints: Constraints, kernel: Any, options: Options
 ) -> None:
     chains, draws = earlier.table.shape[:2]
+    if draws and earlier.state is None:
+        raise ResumeError(
+            "cannot resume: the earlier run's draws can be read, but its tuning state cannot. Use "
+            "the release of fastmcmc that wrote it, or start a new run"
+        )
     stored = earlier.space.constraints
     narrowed = constraints.within(*earlier.space.box) if layout == earlier.layout else constraints
     differences = {
@@ -46,31 +56,36 @@ def require_same_run(
     }
     for what, differs in differences.items():
         if differs:
-            raise ValueError(f"cannot resume: the earlier run differs in its {what}")
+            raise ResumeError(f"cannot resume: the earlier run differs in its {what}")
     if options.draws and options.draws < draws:
-        raise ValueError(
+        raise ResumeError(
             f"draws counts the {draws:,} that the earlier run has already, so it must be at least "
             f"that; got {options.draws:,}"
         )
 
 
-def require_same_density(earlier: Result, problem: Problem) -> int:
-    """Compares stored values with fresh ones, and returns how many it evaluated."""
+def require_same_density(earlier: Result, problem: Problem, examples: Array | None) -> int:
+    """Compares stored values with fresh ones, and returns how many it evaluated.
+
+    `examples` are rows that a checkpoint keeps of a run that is still in its search or warm-up.
+    """
     chains, draws = earlier.table.shape[:2]
     if problem.extras != earlier.extras_layout:
-        raise ValueError("cannot resume: the function's extra outputs have changed")
+        raise ResumeError("cannot resume: the function's extra outputs have changed")
     if draws:
         picks = np.arange(CHECKED_DRAWS)
         rows = earlier.table[picks % chains, (draws - 1) * (picks + 1) // CHECKED_DRAWS]
     elif earlier.state is not None:
         rows = np.array([unit["current"] for unit in earlier.state.units[:CHECKED_DRAWS]])
         rows = rows[:, earlier.space.first_column :]
+    elif examples is not None:
+        rows = examples
     else:
         return 0
     size = problem.layout.size
     stored, fresh = rows[:, size], problem.plain(rows[:, :size])[:, size]
     for i in np.flatnonzero(~np.isclose(fresh, stored, rtol=1e-9, atol=SOLVER_NOISE)):
-        raise ValueError(
+        raise ResumeError(
             f"cannot resume: the function or its data has changed. At "
             f"{problem.layout.describe(rows[i])} it gave {stored[i]:.10g}, and now gives "
             f"{fresh[i]:.10g}. Start a new run"

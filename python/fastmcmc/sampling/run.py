@@ -8,15 +8,18 @@ from dataclasses import replace
 import numpy as np
 
 from fastmcmc.arguments import Array
-from fastmcmc.draws import DrawStore
-from fastmcmc.engine import Engine, available_cores, serial_blas
+from fastmcmc.draws import WINDOW_BYTES, DrawStore, in_memory
+from fastmcmc.engine import available_cores, serial_blas
 from fastmcmc.kernels.contract import Evidence, Kernel, Setting, Tuner
 from fastmcmc.optimize.survey import Depth, Survey, survey
+from fastmcmc.parallel.pool import WorkerError
 from fastmcmc.parameters.space import Space
 from fastmcmc.result.result import Result
 from fastmcmc.result.state import State
-from fastmcmc.sampling import checks, messages, placing
+from fastmcmc.sampling import checks, messages, placing, reporting, sharing
+from fastmcmc.sampling.checkpoint import Checkpoint
 from fastmcmc.sampling.gradient_check import check_gradient
+from fastmcmc.sampling.journal import Journal, JournalEngine
 from fastmcmc.sampling.options import Options
 from fastmcmc.sampling.problem import Problem, require_finite
 from fastmcmc.sampling.progress import Progress
@@ -25,6 +28,7 @@ from fastmcmc.tracing import NativeFailure
 from mcmc_core.random import as_generator
 
 CALLBACK_STEPS = 100  # at least, between calls; and a tenth of the steps so far
+JUDGED_DRAWS = 20  # for each unit of target_ess; in a huge run, more would tell no more
 
 
 class Stop(BaseException):
@@ -42,17 +46,20 @@ class Run:
         options: Options,
         streams: np.ndarray,
         started: float,
+        checkpoint: Checkpoint | None = None,
     ) -> None:
+        self.checkpoint = checkpoint
         self.problem, self.space, self.kernel, self.options = problem, space, kernel, options
         self.streams, self.stream = streams[:-1], streams[-1].copy()
         self.rng = as_generator(self.stream)
         self.deadline = started + (options.max_time or math.inf)
         self.workers = options.workers or available_cores()
-        self.engine = Engine(
+        self.engine = JournalEngine(
             space.wrap(problem.target),
             batch=min(options.chains, 8),
             workers=self.workers if problem.thread_safe else options.workers or 1,
-            fatal=(NativeFailure,),
+            at_once=problem.at_once,
+            fatal=(NativeFailure, WorkerError),
             pause=self.pause,
         )
         self.engine.evaluations = problem.evaluations
@@ -61,6 +68,8 @@ class Run:
         self.progress = Progress(options.progress)
         self.phase, self.warmup_steps, self.next_look, self.next_check = "searching", 0, 0, 0
         self.step_evaluations = float(options.chains)  # of all chains, in the last block
+        self.block: tuple[int, int, int] | None = None  # as in `State`
+        self.pause_owed = False
         self.survey: Survey | None = None
         self.tuner: Tuner | None = None
         self.state: State | None = None
@@ -72,29 +81,46 @@ class Run:
 
     def new_store(self, statistic_names: tuple[str, ...], thin: int | None = None) -> DrawStore:
         columns = self.problem.target.width + len(statistic_names)
-        thin = thin or self.options.thin
-        return DrawStore(
-            self.options.chains, columns, statistic_names, self.space.first_column, thin
-        )
+        thin, first = thin or self.options.thin, self.space.first_column
+        window = WINDOW_BYTES if self.checkpoint else math.inf
+        return DrawStore(self.options.chains, columns, statistic_names, first, thin, window)
 
     def go(self, earlier: Result | None = None) -> Result:
         with self.engine, serial_blas(self.engine.target):
             try:
                 if earlier is None or earlier.state is None:
+                    self.open_journal()
                     self.start()
                 else:
                     self.resume(earlier, earlier.state)
+                    self.open_journal()
                 reason = self.sample()
             except Stop as stop:
                 reason = stop.args[0]
             finally:
                 self.progress.close()
+            self.note_journal()
+            self.engine.restart_journal(None)
+            self.engine.pause = lambda: None
             if (
                 reason not in ("converged", "draws", "doubt", "no progress")
-                and self.store.table.size
+                and self.store.steps >= self.store.thin
             ):
                 self.judge()
-            return self.result(reason)
+            result = self.result(reason)
+            if self.checkpoint:
+                self.checkpoint.finish(result, judged=self.state is not None)
+            return result
+
+    def open_journal(self) -> None:
+        if (checkpoint := self.checkpoint) is None:
+            return
+        own = checkpoint.earlier is not None and checkpoint.snapshot is None
+        self.engine.replay(checkpoint.records() if own else [])
+        assert self.engine.journal is not None
+        checkpoint.note_state(reporting.report(self, None), self.store, self.engine.journal)
+        if own:
+            checkpoint.adopt()
 
     def start(self) -> None:
         options, engine, problem = self.options, self.engine, self.problem
@@ -121,6 +147,7 @@ class Run:
         if not as_given:
             rows = placing.scatter(engine, self.space, self.survey, options.chains, self.rng)
         self.tuner = self.kernel.tuner(self.setting(), self.streams)
+        sharing.mention_idle_workers(problem, self.tuner.units)
         for chain, unit in enumerate(self.tuner.units):
             unit.place(rows[chain % len(rows)])
         self.warm_up(self.tuner.warm_up(options.warmup))
@@ -145,19 +172,24 @@ class Run:
         for unit, saved in zip(self.tuner.units, state.units, strict=True):
             unit.restore(saved)
         self.stream[:] = state.stream
-        self.engine.evaluations += earlier.evaluations
-        self.engine.not_a_number = earlier.not_a_number
-        self.engine.not_a_number_rows = list(state.not_a_number_rows)
+        spent, self.engine.counts = self.engine.evaluations, state.counts
+        if self.checkpoint is None or earlier is not self.checkpoint.earlier:
+            self.engine.evaluations = spent + earlier.evaluations
         self.store = self.new_store(tuple(earlier.means), earlier.thin)
-        self.store.array = earlier.table[:, : state.steps // earlier.thin].copy()
+        table = earlier.table[:, : state.steps // earlier.thin]
         self.store.steps, self.store.sums = state.steps, state.sums.copy()
         self.step_evaluations, self.phase = state.step_evaluations, "sampling"
+        self.block, self.next_check = state.block, state.next_check
         if earlier.warmup_draws is not None and earlier.warmup_log_prob is not None:
             self.warmup_tables = [np.dstack([earlier.warmup_draws, earlier.warmup_log_prob])]
         messages.require_memory(self.options, self.store)
+        if table.nbytes > self.store.window:
+            self.store.set_aside(table)
+        else:
+            self.store.array = in_memory(table)
 
     def warm_up(self, blocks: Iterator[int]) -> None:
-        """Unless its length was given, warm-up may take up half of the evaluations that are left."""
+        """Unless its length was given, warm-up may take up half of the remaining evaluations."""
         tuner, engine, size = self.tuner, self.engine, self.space.layout.size
         assert tuner is not None
         self.phase, self.state, self.mixing = "warming up", None, None
@@ -168,11 +200,14 @@ class Run:
             allowed = min(steps, self.affordable(limit))
             store = self.new_store(tuner.units[0].statistic_names, 1)
             if self.options.keep_warmup:
+                store.window = math.inf
                 store.reserve(allowed)
+            before = engine.evaluations
             try:
-                self.advance(allowed, store if self.options.keep_warmup else None)
+                engine.run(tuner.units, allowed, store if self.options.keep_warmup else None)
             finally:
                 self.warmup_tables.append(store.table[..., : size + 1])
+            self.end_block(allowed, before)
             self.warmup_steps += allowed
             self.call_back()
             if allowed < steps:
@@ -188,10 +223,9 @@ class Run:
     def affordable(self, limit: float) -> int:
         return int(min(1e18, max(0, limit - self.engine.evaluations) / self.step_evaluations))
 
-    def advance(self, steps: int, store: DrawStore | None) -> None:
-        assert self.tuner is not None
-        engine, units, before = self.engine, self.tuner.units, self.engine.evaluations
-        engine.run(units, steps, store)
+    def end_block(self, steps: int, before: int) -> None:
+        """`before` is the number of evaluations at its start."""
+        engine = self.engine
         if steps:
             self.step_evaluations = max(1, (engine.evaluations - before) / steps)
         if engine.evaluations >= self.next_check:
@@ -231,32 +265,66 @@ class Run:
         assert tuner is not None
         self.next_look = max(wanted, store.steps)
         while store.steps < wanted:
-            steps = min(wanted - store.steps, self.affordable(self.budget))
-            if not steps:
+            first, last, before = self.block or (store.steps, wanted, self.engine.evaluations)
+            if not self.block and not self.affordable(self.budget):
                 raise Stop("max_evaluations")
-            store.reserve(store.steps + steps, self.options.max_memory)
-            if tuner.period:
-                steps = min(steps, tuner.period - store.steps % tuner.period)
-            if self.options.callback:
-                steps = min(steps, max(CALLBACK_STEPS, store.steps // 10))
-            self.advance(steps, store)
+            reach = last if self.block else min(last, first + self.affordable(self.budget))
+            if not self.block or last > wanted:
+                last = min(reach, wanted, first + self.longest_block())
+            self.block = first, last, before
+            self.take_steps(last, min(reach, wanted))
+            self.block = None
+            self.end_block(last - first, before)
             if tuner.period and store.steps % tuner.period == 0:
                 tuner.adapt()
-            if store.steps == wanted or self.options.callback or not self.affordable(self.budget):
+            if (
+                store.steps == wanted
+                or self.pause_owed
+                or self.options.callback
+                or not self.affordable(self.budget)
+            ):
                 self.save_state()
                 self.call_back()
+            if self.pause_owed:
+                self.pause()
+
+    def longest_block(self) -> int:
+        assert self.tuner is not None
+        steps, period = self.store.steps, self.tuner.period
+        longest = period - steps % period if period else 2**62
+        return min(longest, max(CALLBACK_STEPS, steps // 10)) if self.options.callback else longest
+
+    def take_steps(self, last: int, reach: int) -> None:
+        """Up to step `last`. The store is thinned and sized for a run that goes on to `reach`."""
+        assert self.tuner is not None
+        store, options = self.store, self.options
+        while store.steps < last:
+            self.engine.restart_journal(None)  # between these steps, the state says it all
+            store.reserve(reach, math.inf if options.draws else options.max_memory)
+            self.engine.run(self.tuner.units, min(last - store.steps, store.room), store)
+            if store.steps < last:
+                assert self.checkpoint is not None
+                self.save_state()
+                self.checkpoint.spill(store)
+
+    def overview(self) -> Array:
+        """The draws that are judged. Fewer will do to show that a run is far too short."""
+        store, target = self.store, self.options.target_ess
+        hopeless = store.chains * (store.steps // store.thin) < target / 4
+        return store.overview(0 if hopeless else JUDGED_DRAWS * target)
 
     def judge(self) -> Evidence:
         """Sets `mixing` and `doubts`."""
         assert self.tuner is not None
         store, size, space = self.store, self.space.layout.size, self.space
-        draws, first = store.table[..., :size], store.columns - len(store.statistic_names)
+        table = self.overview()
+        draws, first = table[..., :size], store.columns - len(store.statistic_names)
         discrete = space.constraints.kinds == "integer"
         self.mixing = Mixing.of(draws, discrete, self.options.target_ess, self.workers)
         evidence = Evidence(
             draws,
-            store.table[..., size],
-            {name: store.table[..., first + i] for i, name in enumerate(store.statistic_names)},
+            table[..., size],
+            {name: table[..., first + i] for i, name in enumerate(store.statistic_names)},
             dict(zip(store.statistic_names, store.sums.sum(axis=0).tolist(), strict=True)),
             store.steps,
             float(self.mixing.ess.min()),
@@ -265,7 +333,7 @@ class Run:
         self.doubts = self.tuner.doubts(evidence)
         if evidence.mixed:
             self.deadline = math.inf  # the checks are short, and the verdict depends on them
-            self.verify(store.table[:4, -1, :first])
+            self.verify(table[:4, -1, :first])
             self.doubts += checks.not_a_number_doubts(self.engine, space, evidence)
         struggling = 0.05 < self.engine.evaluations / self.patience < 0.95
         self.hopeless = False
@@ -298,14 +366,34 @@ class Run:
             sums=self.store.sums.copy(),
             next_look=self.next_look,
             step_evaluations=self.step_evaluations,
-            not_a_number_rows=tuple(self.engine.not_a_number_rows),
+            counts=self.engine.counts,
+            block=self.block,
+            next_check=self.next_check,
         )
+        if self.checkpoint:
+            self.engine.restart_journal(None if self.block else Journal())
+            journal = self.engine.journal or Journal()
+            self.checkpoint.note_state(reporting.report(self, None), self.store, journal)
+
+    def note_journal(self) -> None:
+        if self.checkpoint and self.engine.journal:
+            rows = [] if self.engine.latest is None else list(self.engine.latest)
+            rows += [unit.rows[0] for unit in self.tuner.units[:4]] if self.tuner else []
+            examples = np.array(rows)[:, self.space.first_column :] if rows else None
+            self.checkpoint.note_journal(self.engine.evaluations, examples)
 
     def pause(self) -> None:
         """Called by the clock, between steps. Nothing here may change a draw."""
-        sampling, period = self.phase == "sampling", self.tuner and self.tuner.period
-        if sampling and not (period and self.store.steps % period == 0):
+        sampling = self.phase == "sampling"
+        # At the last step of a block, the state is whole only once the block has been closed.
+        self.pause_owed = self.block is not None and self.store.steps == self.block[1]
+        if self.pause_owed:
+            return
+        if self.block:
             self.save_state()
+        if self.checkpoint:
+            self.note_journal()
+            self.checkpoint.save_if_due()
         ess = f", ESS {self.mixing.ess.min():.0f}" if self.mixing else ""
         done, total = (self.store.steps, self.next_look) if sampling else (self.warmup_steps, None)
         self.progress.show(self.phase, done, total, f"{self.engine.evaluations:,} evaluations{ess}")
@@ -313,7 +401,7 @@ class Run:
             raise Stop("max_time")
 
     def call_back(self) -> None:
-        if self.options.callback is None:
+        if self.options.callback is None or self.engine.replaying:
             return
         if self.options.callback(self.result(None)):
             raise Stop("callback")
@@ -321,37 +409,7 @@ class Run:
             raise NativeFailure("the function's data changed during the run")
 
     def result(self, reason: str | None) -> Result:
-        store, size, problem = self.store, self.space.layout.size, self.problem
-        judged = reason not in (None, "interrupted", "error") and store.table.size > 0
-        doubts = self.doubts if judged else []
-        if judged and self.mixing and len(self.mixing.failing):
-            doubts = [
-                messages.unmixed(self.mixing, store.table[..., :size], self.space, reason),
-                *doubts,
-            ]
-        elif reason and not judged:
-            doubts = [messages.unjudged(reason, store.table.shape[1])]
-        warmup = None
-        if self.options.keep_warmup:
-            warmup = np.hstack([store.table[:, :0, : size + 1], *self.warmup_tables])
-        means = store.sums.mean(axis=0) / store.steps if store.steps else store.sums[0] + np.nan
-        return Result(
-            converged=judged and not doubts,
-            stop_reason=reason,
-            doubts=tuple(doubts),
-            notes=messages.notes(self.engine, self.space, self.tuner, store, self.options),
-            evaluations=self.engine.evaluations,
-            kernel=self.tuner and replace(self.tuner.kernel(), box=self.space.box),
-            native=problem.target.native,
-            reason=problem.reason,
-            thin=store.thin,
-            not_a_number=self.engine.not_a_number,
-            warmup_draws=None if warmup is None else warmup[..., :size],
-            warmup_log_prob=None if warmup is None else warmup[..., size],
-            table=store.table,
-            means=dict(zip(store.statistic_names, means.tolist(), strict=True)),
-            space=self.space,
-            extras_layout=problem.extras,
-            survey=self.survey,
-            state=self.state,
-        )
+        result = reporting.report(self, reason)
+        if self.checkpoint and self.store.earlier:
+            return replace(result, table=self.checkpoint.table())
+        return result

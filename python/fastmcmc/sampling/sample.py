@@ -1,5 +1,6 @@
 """The function that users call."""
 
+import contextlib
 import logging
 import time
 import warnings
@@ -13,14 +14,17 @@ from fastmcmc.notices import ConvergenceWarning, logger
 from fastmcmc.optimize.survey import Depth
 from fastmcmc.parameters.reading import read_parameters
 from fastmcmc.result.result import Result
-from fastmcmc.sampling import resuming
+from fastmcmc.sampling import reporting, resuming, sharing
+from fastmcmc.sampling.checkpoint import Checkpoint
 from fastmcmc.sampling.options import Options
-from fastmcmc.sampling.problem import Function, set_up
+from fastmcmc.sampling.origin import Origin
+from fastmcmc.sampling.problem import Function
 from fastmcmc.sampling.run import Run
-from fastmcmc.seeds import Seed, private_sequence, spawn_streams
+from fastmcmc.seeds import Seed
+from fastmcmc.storage.archive import FilePath
+from fastmcmc.storage.settings import require_whole
 from fastmcmc.tracing import NativeFailure
 from mcmc_core.driver import InfiniteDensity
-from mcmc_core.random import as_generator
 
 DEFAULT_CHAINS = 8
 _unfinished: list[Result] = []
@@ -50,6 +54,8 @@ def sample(
     max_time: float | None = None,
     max_memory: float = 2e9,
     workers: int | None = None,
+    executor: Any = None,
+    checkpoint: FilePath | None = None,
     resume: Result | None = None,
     callback: Callable[[Result], Any] | None = None,
     progress: bool | None = None,
@@ -84,10 +90,14 @@ def sample(
             (native: 30,000) for each unit of `target_ess`, or sooner if it is getting nowhere.
         max_time: In seconds.
         max_memory: Bytes for the draws. A run that would need more keeps fewer of its steps.
-        workers: Threads for a native function; None uses as many as pay.
+        workers: Threads for a native function, and processes for one that is called as Python.
+            None uses as many threads as pay, and no processes. The draws do not depend on it.
+        executor: A `concurrent.futures` executor or a Dask client, to call the function on.
+        checkpoint: A file that the run is saved to as it goes. If it exists, the run goes on
+            from there, exactly as if it had not stopped. `fastmcmc.load` reads it.
         resume: An earlier result to go on from. `draws` and `max_evaluations` count its own too.
         callback: Called with the result so far between blocks of steps; True stops the run.
-        progress: True or False forces or hides the bar, which otherwise appears on long runs.
+        progress: True or False forces or hides the bar (in a log: lines), which long runs show.
 
     Raises:
         Whatever the function raises, or `KeyboardInterrupt`, with the finished draws as the
@@ -104,56 +114,72 @@ def sample(
     )
     if resume is not None and not isinstance(resume, Result):
         raise TypeError(f"resume must be an earlier result, got {type(resume).__name__}")
-    layout = function.own_layout
-    if resume is not None and x0 is None and resume.table.size:
-        x0, layout = resume.draws[0, -1], resume.layout
-    layout, constraints, points = read_parameters(x0, bounds, names, layout)
-    if resume is not None and bounds is None and layout.shapes == resume.layout.shapes:
-        layout, constraints = resume.layout, resume.space.constraints
-    if chains is None:
-        chains = len(resume.table) if resume else len(points) if len(points) > 1 else DEFAULT_CHAINS
-    options = Options(
-        chains=chains,
-        warmup=warmup,
-        keep_warmup=keep_warmup,
-        draws=draws,
-        thin=thin,
-        target_ess=target_ess,
-        mode_search=mode_search,
-        max_evaluations=max_evaluations,
-        max_time=max_time,
-        max_memory=max_memory,
-        workers=workers,
-        callback=callback,
-        progress=progress,
-    )
-    if len(points) > 1 and len(points) != options.chains:
-        raise ValueError(f"x0 has {len(points)} points, but chains is {options.chains}")
-    kernel = checked_kernel(kernel, function, options, resume)
-    if resume is not None:
-        resuming.require_same_run(resume, layout, constraints, kernel, options)
-
-    streams = spawn_streams(private_sequence(seed), options.chains + 1)
-    problem = set_up(function, layout, constraints, points, as_generator(streams[-1]))
-    space = problem.space_for(kernel if resume is None else replace(kernel, box=resume.space.box))
-    if resume is not None:
-        checked = resuming.require_same_density(resume, problem)
-        problem = replace(problem, evaluations=problem.evaluations + checked)
-
-    run = Run(problem, space, kernel, options, streams, started)
-    try:
-        result = finish(run, resume)
-    except NativeFailure as failure:
-        if native:
-            raise
-        # Nothing that the program produced can be trusted, the bounds read from it included.
-        problem = replace(
-            problem.called_as_python(str(failure)), evaluations=run.engine.evaluations
+    with contextlib.ExitStack() as stack:
+        file = None if checkpoint is None else stack.enter_context(Checkpoint(checkpoint))
+        if file and file.earlier:
+            resume = file.earlier
+        layout = function.own_layout
+        if resume is not None and x0 is None and resume.table.size:
+            x0, layout = resume.draws[0, -1], resume.layout
+        layout, constraints, points = read_parameters(x0, bounds, names, layout)
+        if resume is not None and bounds is None and layout.shapes == resume.layout.shapes:
+            layout, constraints = resume.layout, resume.space.constraints
+        if chains is None:
+            chains = (
+                len(resume.table) if resume else len(points) if len(points) > 1 else DEFAULT_CHAINS
+            )
+        options = Options(
+            chains=chains,
+            warmup=warmup,
+            keep_warmup=keep_warmup,
+            draws=draws,
+            thin=thin,
+            target_ess=target_ess,
+            mode_search=mode_search,
+            max_evaluations=max_evaluations,
+            max_time=max_time,
+            max_memory=max_memory,
+            workers=workers,
+            callback=callback,
+            progress=progress,
         )
-        if resume is None and kernel.box is None:
-            problem = replace(problem, traced=None)
-            space = problem.space_for(kernel)
-        result = finish(Run(problem, space, kernel, options, streams, started), resume)
+        if len(points) > 1 and len(points) != options.chains:
+            raise ValueError(f"x0 has {len(points)} points, but chains is {options.chains}")
+        kernel = checked_kernel(kernel, function, options, resume)
+        if resume is not None:
+            resuming.require_same_run(resume, layout, constraints, kernel, options)
+
+        origin = Origin(file, seed, kernel, options)
+        problem = origin.set_up(function, layout, constraints, points)
+        problem = sharing.share(problem, function, executor, options.workers, stack)
+        space = problem.space_for(
+            kernel if resume is None else replace(kernel, box=resume.space.box)
+        )
+        if resume is not None:
+            checked = resuming.require_same_density(resume, problem, origin.examples)
+            if origin.stored is None:
+                problem = replace(problem, evaluations=problem.evaluations + checked)
+
+        run = Run(problem, space, kernel, options, origin.streams, started, file)
+        try:
+            result = finish(run, resume)
+        except NativeFailure as failure:
+            if native:
+                raise
+            # Nothing that the program produced can be trusted, the bounds read from it included.
+            problem = replace(
+                problem.called_as_python(str(failure)), evaluations=run.engine.evaluations
+            )
+            if resume is None or resume.state is None:
+                resume = None
+                if kernel.box is None:
+                    problem = replace(problem, traced=None)
+                    space = problem.space_for(kernel)
+            origin.fall_back(problem)
+            problem = sharing.share(problem, function, executor, options.workers, stack)
+            result = finish(
+                Run(problem, space, kernel, options, origin.streams, started, file), resume
+            )
     for note in result.notes:
         logger.log(logging.WARNING if "NaN" in note else logging.INFO, "fastmcmc: %s", note)
     if not result.converged:
@@ -171,6 +197,7 @@ def checked_kernel(
         kernel = resume.state.kernel if resume and resume.state else Automatic()
     if not isinstance(kernel, Kernel):
         raise TypeError(f"kernel must be a kernel, such as Metropolis(proposal); got {kernel!r}")
+    require_whole(kernel)
     name = type(kernel).__name__
     if function.gradient is not None and not kernel.uses_gradient:
         raise ValueError(f"gradient was given, but this {name} kernel does not use one")
@@ -192,8 +219,14 @@ def finish(run: Run, resume: Result | None) -> Result:
             ) from None
     except NativeFailure:
         raise
-    except (Exception, KeyboardInterrupt) as error:
-        result = run.result("error" if isinstance(error, Exception) else "interrupted")
+    except (Exception, KeyboardInterrupt, SystemExit) as error:
+        reason = "error" if isinstance(error, Exception) else "interrupted"
+        try:
+            if run.checkpoint:
+                run.checkpoint.finish(reporting.report(run, reason), judged=False)
+        except OSError as failure:
+            error.add_note(f"fastmcmc: {failure}")
+        result = run.result(reason)
         vars(error)["result"] = result
         _unfinished.append(result)
         if count := result.table.shape[1]:

@@ -12,6 +12,7 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from typing import IO, Any
 
 import numpy as np
@@ -87,7 +88,7 @@ class Reader:
             first = os.pread(self.file.fileno(), HEADER_SIZE, 0)
             try:
                 header = self.read_header(first)
-                packed = b"".join(self.chunks(header.archive_start, header.end))
+                packed = b"".join(chunks(self.file, header.archive_start, header.end))
             except ValueError:
                 if os.pread(self.file.fileno(), HEADER_SIZE, 0) == first:
                     raise
@@ -102,15 +103,8 @@ class Reader:
         archive.check_index(fields, self.path, KIND)
         return Header(**{name: fields[name] for name in asdict(Header())})
 
-    def chunks(self, start: int, end: int) -> Iterator[bytes]:
-        while start < end:
-            if not (chunk := os.pread(self.file.fileno(), min(READ_SIZE, end - start), start)):
-                raise ValueError("it is cut short")
-            start += len(chunk)
-            yield chunk
-
     def body(self, start: int, end: int) -> Iterator[bytes]:
-        return self.chunks(HEADER_SIZE + start, HEADER_SIZE + end)
+        return chunks(self.file, HEADER_SIZE + start, HEADER_SIZE + end)
 
     def unpack(self, packed: bytes, kind: str) -> Any:
         return archive.unpack(io.BytesIO(packed), self.path, kind, CLASSES)
@@ -119,30 +113,40 @@ class Reader:
 class Writer:
     """For the holder of the writer's lock. `reader` has the file as it is, if there is one."""
 
+    file: IO[bytes]  # stays open, so that the draws survive if the file is deleted or moved
+
     def __init__(self, path: FilePath, reader: Reader | None = None) -> None:
-        self.path = path
+        self.path, self.open_files = path, contextlib.ExitStack()
         self.header, self.packed = (reader.header, reader.packed) if reader else (Header(), b"")
+        if reader:
+            self.file = reader.file
 
-    def replace(self, body: Iterable[Any], packed: bytes) -> None:
-        with archive.replacing(self.path) as file:
-            header = append(file, Header(), body)
-            header = replace(header, archive_start=header.body_end, archive_size=len(packed))
-            file.write(packed)
-            file.seek(0)
-            file.write(header.encode())
-        self.header, self.packed = header, packed
+    def close(self) -> None:
+        self.open_files.close()
 
-    def is_current(self) -> bool:
-        """False if the file was deleted or replaced behind our back."""
-        with contextlib.suppress(FileNotFoundError), open(self.path, "rb") as file:
-            return file.read(HEADER_SIZE) == self.header.encode()
+    def save(
+        self, kept: int, body: Iterable[Any], size: int, packed: bytes, *, last: bool = False
+    ) -> None:
+        """Put `size` bytes after the first `kept` of the body, and replace the archive."""
+        if kept == self.header.body_size and self.is_in_place():
+            self.extend(body, size, packed, last)
+            return
+        earlier = chunks(self.file, HEADER_SIZE, HEADER_SIZE + kept) if kept else []
+        self.header, self.packed = write(self.path, chain(earlier, body), packed), packed
+        self.close()
+        self.file = self.open_files.enter_context(open(self.path, "rb"))  # noqa: SIM115
+
+    def is_in_place(self) -> bool:
+        with contextlib.suppress(FileNotFoundError):
+            return bool(self.packed) and os.path.samestat(
+                os.fstat(self.file.fileno()), os.stat(self.path)
+            )
         return False
 
-    def extend(self, body: Iterable[Any], size: int, packed: bytes, *, last: bool = False) -> None:
-        """Add `size` bytes to the body, and replace the archive. The `last` time leaves no gap."""
+    def extend(self, body: Iterable[Any], size: int, packed: bytes, last: bool) -> None:
         end = self.header.body_end + size
         with archive.saving(self.path), open(self.path, "r+b") as file:
-            # Room for the next draws saves moving the archive out of their way.
+            # A gap for the next draws saves moving the archive out of their way.
             beyond = end + max(len(packed), 0 if last else 2 * size)
             if self.header.archive_start < end:
                 self.commit(file, self.header, self.packed, beyond)
@@ -150,14 +154,12 @@ class Writer:
             if last:
                 self.commit(file, self.header, packed, end)
 
-    def commit(self, file: IO[bytes], header: Header, packed: bytes, earliest: int) -> None:
-        live = self.header
-        start = (
-            earliest if earliest + len(packed) <= live.archive_start else max(earliest, live.end)
-        )
-        header = replace(
-            header, archive_start=start, archive_size=len(packed), saves=live.saves + 1
-        )
+    def commit(self, file: IO[bytes], header: Header, packed: bytes, start: int) -> None:
+        """Write the archive at `start`, or after the present one if that is in the way."""
+        if start + len(packed) > self.header.archive_start:
+            start = max(start, self.header.end)
+        saves = self.header.saves + 1
+        header = replace(header, archive_start=start, archive_size=len(packed), saves=saves)
         for place, content in (start, packed), (0, header.encode()):
             file.seek(place)
             file.write(content)
@@ -165,6 +167,25 @@ class Writer:
             os.fsync(file.fileno())
         self.header, self.packed = header, packed
         file.truncate(header.end)
+
+
+def write(path: FilePath, body: Iterable[Any], packed: bytes) -> Header:
+    """A new file, in place of any old one."""
+    with archive.replacing(path) as file:
+        header = append(file, Header(), body)
+        header = replace(header, archive_start=header.body_end, archive_size=len(packed))
+        file.write(packed)
+        file.seek(0)
+        file.write(header.encode())
+    return header
+
+
+def chunks(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
+    while start < end:
+        if not (chunk := os.pread(file.fileno(), min(READ_SIZE, end - start), start)):
+            raise ValueError("it is cut short")
+        start += len(chunk)
+        yield chunk
 
 
 def append(file: IO[bytes], header: Header, body: Iterable[Any]) -> Header:
