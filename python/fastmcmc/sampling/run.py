@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastmcmc.arguments import Array
-from fastmcmc.draws import WINDOW_BYTES, DrawStore, in_memory
+from fastmcmc.draws import WINDOW_BYTES, DrawStore
 from fastmcmc.engine import available_cores, serial_blas
 from fastmcmc.kernels.contract import Evidence, Kernel, Setting, Tuner
 from fastmcmc.optimize.survey import Depth, Survey, survey
@@ -16,10 +16,10 @@ from fastmcmc.parallel.pool import WorkerError
 from fastmcmc.parameters.space import Space
 from fastmcmc.result.result import Result
 from fastmcmc.result.state import State
-from fastmcmc.sampling import checks, messages, placing, reporting, sharing
+from fastmcmc.sampling import checks, keeping, messages, placing, reporting, sharing
 from fastmcmc.sampling.checkpoint import Checkpoint
 from fastmcmc.sampling.gradient_check import check_gradient
-from fastmcmc.sampling.journal import Journal, JournalEngine
+from fastmcmc.sampling.journal import JournalEngine
 from fastmcmc.sampling.options import Options
 from fastmcmc.sampling.problem import Problem, require_finite
 from fastmcmc.sampling.progress import Progress
@@ -89,17 +89,17 @@ class Run:
         with self.engine, serial_blas(self.engine.target):
             try:
                 if earlier is None or earlier.state is None:
-                    self.open_journal()
+                    keeping.open_journal(self)
                     self.start()
                 else:
-                    self.resume(earlier, earlier.state)
-                    self.open_journal()
+                    keeping.restore(self, earlier, earlier.state)
+                    keeping.open_journal(self)
                 reason = self.sample()
             except Stop as stop:
                 reason = stop.args[0]
             finally:
                 self.progress.close()
-            self.note_journal()
+            keeping.note_journal(self)
             self.engine.restart_journal(None)
             self.engine.pause = lambda: None
             if (
@@ -111,16 +111,6 @@ class Run:
             if self.checkpoint:
                 self.checkpoint.finish(result, judged=self.state is not None)
             return result
-
-    def open_journal(self) -> None:
-        if (checkpoint := self.checkpoint) is None:
-            return
-        own = checkpoint.earlier is not None and checkpoint.snapshot is None
-        self.engine.replay(checkpoint.records() if own else [])
-        assert self.engine.journal is not None
-        checkpoint.note_state(reporting.report(self, None), self.store, self.engine.journal)
-        if own:
-            checkpoint.adopt()
 
     def start(self) -> None:
         options, engine, problem = self.options, self.engine, self.problem
@@ -165,29 +155,6 @@ class Run:
             self.engine.evaluate,
         )
 
-    def resume(self, earlier: Result, state: State) -> None:
-        self.survey, self.state, self.next_look = state.survey, state, state.next_look
-        self.tuner = self.kernel.tuner(self.setting(), self.streams, dict(state.memory))
-        self.tuner.begin_sampling()
-        for unit, saved in zip(self.tuner.units, state.units, strict=True):
-            unit.restore(saved)
-        self.stream[:] = state.stream
-        spent, self.engine.counts = self.engine.evaluations, state.counts
-        if self.checkpoint is None or earlier is not self.checkpoint.earlier:
-            self.engine.evaluations = spent + earlier.evaluations
-        self.store = self.new_store(tuple(earlier.means), earlier.thin)
-        table = earlier.table[:, : state.steps // earlier.thin]
-        self.store.steps, self.store.sums = state.steps, state.sums.copy()
-        self.step_evaluations, self.phase = state.step_evaluations, "sampling"
-        self.block, self.next_check = state.block, state.next_check
-        if earlier.warmup_draws is not None and earlier.warmup_log_prob is not None:
-            self.warmup_tables = [np.dstack([earlier.warmup_draws, earlier.warmup_log_prob])]
-        messages.require_memory(self.options, self.store)
-        if table.nbytes > self.store.window:
-            self.store.set_aside(table)
-        else:
-            self.store.array = in_memory(table)
-
     def warm_up(self, blocks: Iterator[int]) -> None:
         """Unless its length was given, warm-up may take up half of the remaining evaluations."""
         tuner, engine, size = self.tuner, self.engine, self.space.layout.size
@@ -218,7 +185,7 @@ class Run:
             tuner.efficiency, self.options.chains, self.options.target_ess
         )
         self.next_look = max(self.next_look, 8 * self.options.thin)
-        self.save_state()
+        keeping.save_state(self)
 
     def affordable(self, limit: float) -> int:
         return int(min(1e18, max(0, limit - self.engine.evaluations) / self.step_evaluations))
@@ -253,7 +220,7 @@ class Run:
             if not options.max_evaluations and spent > 0.1 and self.forecast() > 4 * self.patience:
                 return "no progress"
             self.next_look = self.mixing.next_length(self.store.steps)
-            self.save_state()
+            keeping.save_state(self)
 
     def forecast(self) -> float:
         """Evaluations that sampling will take in all."""
@@ -283,7 +250,7 @@ class Run:
                 or self.options.callback
                 or not self.affordable(self.budget)
             ):
-                self.save_state()
+                keeping.save_state(self)
                 self.call_back()
             if self.pause_owed:
                 self.pause()
@@ -304,7 +271,7 @@ class Run:
             self.engine.run(self.tuner.units, min(last - store.steps, store.room), store)
             if store.steps < last:
                 assert self.checkpoint is not None
-                self.save_state()
+                keeping.save_state(self)
                 self.checkpoint.spill(store)
 
     def overview(self) -> Array:
@@ -354,34 +321,6 @@ class Run:
             rows = [unit.rows[0] for unit in (self.tuner.units[0], self.tuner.units[-1])]
             self.verify(np.array(rows)[:, self.space.first_column :])
 
-    def save_state(self) -> None:
-        assert self.tuner is not None and self.survey is not None
-        self.state = State(
-            kernel=self.kernel,
-            survey=self.survey,
-            memory=dict(self.tuner.memory),
-            units=tuple(unit.save() for unit in self.tuner.units),
-            stream=self.stream.copy(),
-            steps=self.store.steps,
-            sums=self.store.sums.copy(),
-            next_look=self.next_look,
-            step_evaluations=self.step_evaluations,
-            counts=self.engine.counts,
-            block=self.block,
-            next_check=self.next_check,
-        )
-        if self.checkpoint:
-            self.engine.restart_journal(None if self.block else Journal())
-            journal = self.engine.journal or Journal()
-            self.checkpoint.note_state(reporting.report(self, None), self.store, journal)
-
-    def note_journal(self) -> None:
-        if self.checkpoint and self.engine.journal:
-            rows = [] if self.engine.latest is None else list(self.engine.latest)
-            rows += [unit.rows[0] for unit in self.tuner.units[:4]] if self.tuner else []
-            examples = np.array(rows)[:, self.space.first_column :] if rows else None
-            self.checkpoint.note_journal(self.engine.evaluations, examples)
-
     def pause(self) -> None:
         """Called by the clock, between steps. Nothing here may change a draw."""
         sampling = self.phase == "sampling"
@@ -390,9 +329,9 @@ class Run:
         if self.pause_owed:
             return
         if self.block:
-            self.save_state()
+            keeping.save_state(self)
         if self.checkpoint:
-            self.note_journal()
+            keeping.note_journal(self)
             self.checkpoint.save_if_due()
         ess = f", ESS {self.mixing.ess.min():.0f}" if self.mixing else ""
         done, total = (self.store.steps, self.next_look) if sampling else (self.warmup_steps, None)
