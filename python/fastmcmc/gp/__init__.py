@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastmcmc.gp import traced  # noqa: F401  (tells the tracer about the likelihood)
 from fastmcmc.gp.covariances import (
     Constant,
     Covariance,

@@ -43,6 +43,7 @@ class Entry(NamedTuple):
     field: str
     given: Hyperparameter
     slot: int
+    width: int  # its number of slots
     shape: tuple[int, ...]
 
 
@@ -142,7 +143,7 @@ class Space:
             value = value if width > 1 else value[0]
         values, separate = per_input(value, field, width), isinstance(value, tuple)
         shape = (width,) if separate else ()
-        self.entries.append(Entry(self._leaf, field, given, len(self._values), shape))
+        self.entries.append(Entry(self._leaf, field, given, len(self._values), width, shape))
         self._values += values
         if isinstance(given, Fixed):
             self._sources += [-1] * width

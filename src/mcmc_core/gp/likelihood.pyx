@@ -17,7 +17,7 @@ cpdef enum Mean:
     GIVEN       # the `mean` argument
     LIKELIEST   # maximised over
     COORDINATE  # one more coordinate, after the log hyperparameters
-    RESIDUALS   # zero, and the observations themselves are the last coordinates
+    RESIDUALS   # zero; the observations, then their noise variances, are the last coordinates
 
 
 # The log density of a coordinate u: constant + slope u - ((u - center) / width)² / 2
@@ -62,7 +62,7 @@ cdef class Likelihood(Target):
         )
         cdef double work = 200 + 40 * n + fill + n * n * n / 200
         Target.__init__(
-            self, self.logs + (mode == COORDINATE) + (posterior.count if mode == RESIDUALS else 0),
+            self, self.logs + (mode == COORDINATE) + 2 * posterior.count * (mode == RESIDUALS),
             has_gradient=True, native=True, work=work, gradient_work=2.7 * work,
         )
 
@@ -98,6 +98,7 @@ cdef class Likelihood(Target):
                     return -INFINITY
         if self.mode == RESIDUALS:
             memcpy(self.posterior.observed, position + self.logs, count * sizeof(double))
+            memcpy(self.posterior.known_noise, position + self.logs + count, count * sizeof(double))
         if not self.posterior.decompose(values):
             return -INFINITY
         self.posterior.whiten(
@@ -122,11 +123,20 @@ cdef class Likelihood(Target):
         cdef Py_ssize_t slots = posterior.covariance.slots
         cdef const double* weights = posterior.weights
         cdef double* row
+        cdef double* noise_gradient = gradient + self.logs + posterior.count
         cdef double part, trace = 0, through_jitter = 0
+        cdef Py_ssize_t quietest = 0
         for i in range(posterior.count):
-            trace += weights[i] ** 2 - posterior.factor[i * stride + i]
-        if posterior.jitter > 0:  # it follows the prior variance, and cancels the noise variance
+            part = weights[i] ** 2 - posterior.factor[i * stride + i]
+            trace += part
+            if self.mode == RESIDUALS:
+                noise_gradient[i] = 0.5 * part
+                if posterior.known_noise[i] < posterior.known_noise[quietest]:
+                    quietest = i
+        if posterior.jitter > 0:  # it follows the prior variance, and cancels the least noise
             through_jitter = posterior.jitter_level * trace / posterior.count
+            if self.mode == RESIDUALS:
+                noise_gradient[quietest] -= 0.5 * trace
             trace = 0
         for i in range(posterior.count):
             start, row = i - i % PADDING, posterior.factor + i * stride
