@@ -217,8 +217,7 @@ def checked_noise(given: Any) -> Any:
     if (array < 0).any():
         raise ValueError(f"noise_variance must not be negative, got {array.min()}")
     if array.ndim:
-        array.flags.writeable = False
-        return array
+        return np.broadcast_to(array, array.shape)  # read-only
     return checked(given, "noise_variance") if array else Fixed(0.0)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmcmc.arguments import Array, as_floats
 from fastmcmc.gp.covariances import Covariance, Linear
 from fastmcmc.gp.data import Data
 from fastmcmc.gp.hyperparameters import Fixed, value_of
@@ -67,4 +68,13 @@ def log_marginal_likelihood(
     )
 
 
+def traced_floats(value: Any, name: str) -> Array:
+    """For the constructors' checks. Where this raises, the real function says why."""
+    array = np.array(value, dtype=float)
+    if not np.isfinite(array).all():
+        raise ValueError(name)
+    return array
+
+
+traced_as(as_floats, traced_floats)
 traced_as(GaussianProcess.log_marginal_likelihood, log_marginal_likelihood)
