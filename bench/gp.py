@@ -1,11 +1,12 @@
-"""Gaussian processes against scikit-learn, GPy, george and tinygp.
+"""Gaussian processes against scikit-learn, GPy, george and tinygp, and Monte Carlo EM.
 
-python -m bench.gp [likelihood] [mauna_loa] [prediction] [memory]
+python -m bench.gp [likelihood] [mauna_loa] [prediction] [memory] [monte_carlo_em]
 """
 
 import resource
 import subprocess
 import sys
+import time
 import warnings
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 from threadpoolctl import threadpool_limits
 
-from bench.timing import print_ratios, print_table, time_calls
+from bench.timing import format_time, print_ratios, print_table, time_calls
 from fastmcmc import gp
 
 SCALES, VARIANCE, NOISE = np.array([0.4, 0.5, 0.6, 0.7, 0.8]), 1.3, 0.1
@@ -193,8 +194,32 @@ def memory():
     print(f"n = 10,000 with gradient: {arrays:.2f} n x n arrays of memory\n")
 
 
+def monte_carlo_em(seeds=20):
+    """Distances from the closed forms, in standard errors and in its own Monte Carlo errors."""
+    from tests.empirical_bayes.test_em import CASES, run
+
+    rows = []
+    for name, (_, exact, *_) in CASES.items():
+        start = time.perf_counter()
+        fits = [run(name, seed) for seed in range(seeds)]
+        seconds = (time.perf_counter() - start) / seeds
+        gaps, errors, standard_errors = np.transpose(
+            [
+                (fit.hyperparameters[k] - value, fit.monte_carlo_errors[k], fit.standard_errors[k])
+                for fit in fits
+                for k, value in exact.hyperparameters.items()
+            ]
+        )
+        worst, z = abs(gaps / standard_errors).max(), np.sqrt(np.mean((gaps / errors) ** 2))
+        converged = sum(fit.converged for fit in fits)
+        rows.append([name, converged, f"{worst:.2f}", f"{z:.2f}", format_time(seconds)])
+    print_table(["Model", "Converged", "Largest gap, in standard errors", "RMS z", "Time"], rows)
+
+
 def main(names=()):
-    parts = {part.__name__: part for part in (likelihood, mauna_loa, prediction, memory)}
+    parts = {
+        part.__name__: part for part in (likelihood, mauna_loa, prediction, memory, monte_carlo_em)
+    }
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         for name in names or parts:
             parts[name]()
