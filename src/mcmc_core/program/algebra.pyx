@@ -4,16 +4,14 @@
 from libc.math cimport NAN
 
 from mcmc_core.program.lanes cimport (
-    across, below, choose, fused, get, is_nan, is_zero, lane_bits, leading, load, magnitude, mask,
-    put, root, splat, vector,
+    across, below, choose, fused, get, inlined, is_nan, is_zero, lane_bits, leading, load,
+    magnitude, mask, put, root, splat, vector,
 )
 from mcmc_core.program.step cimport Step
 from mcmc_core.vector.elementary cimport VECTOR_WIDTH
 
 # The arguments called `together` and `lanes` below are constants at each call, so that once the
 # function is inlined its sums stay in registers.
-cdef extern from *:
-    ctypedef void inlined "__attribute__((always_inline)) void"
 
 
 cdef inline vector entry(const double* row, Py_ssize_t i, int lanes) noexcept nogil:

@@ -1,13 +1,18 @@
-"""Kernels that call other code: the body of a loop, a ufunc's inner loop, another target."""
+"""Kernels that call other code: the body of a loop, NumPy's inner loops, another target."""
 
+cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 
 from mcmc_core.program.step cimport MAX_LANES, Status, Step
 from mcmc_core.target cimport Point, Target
 
-cdef extern from "numpy/ndarraytypes.h":
-    ctypedef struct PyArrayObject
-    void* PyArray_DATA(PyArrayObject* array)
+cnp.import_array()
+
+cdef extern from "numpy/arrayobject.h" nogil:
+    ctypedef struct PyArray_ArrFuncs:
+        int (*sort[3])(void*, Py_ssize_t, void*) noexcept nogil
+        int (*argsort[3])(void*, Py_ssize_t*, Py_ssize_t, void*) noexcept nogil
+    PyArray_ArrFuncs* PyDataType_GetArrFuncs(cnp.dtype dtype)
 
 cdef extern from "numpy/ufuncobject.h" nogil:
     """
@@ -37,9 +42,9 @@ cdef struct Advance:
     Py_ssize_t out, a, b, c, last_count
 
 
-def address(array):
+def address(cnp.ndarray array not None):
     """Of a NumPy array's first element."""
-    return <size_t>PyArray_DATA(<PyArrayObject*>array)
+    return <size_t>cnp.PyArray_DATA(array)
 
 
 def kernel_address(capsule):
@@ -106,6 +111,30 @@ cdef api int ufunc(Step* step) except -1 nogil:
         arrays[inputs], strides[inputs] = <char*>(step.out + lane), passes * sizeof(double)
         (<InnerLoop>step.details[0])(arrays, &n, strides, <void*>step.details[1])
     return -1 if error_is_set() else 0
+
+
+cdef PyArray_ArrFuncs* DOUBLES = PyDataType_GetArrFuncs(cnp.PyArray_DescrFromType(cnp.NPY_DOUBLE))
+
+
+cdef api int sort(Step* step) except -1 nogil:
+    """`count` rows. Details: their length, and whether to give the stable order, not the values."""
+    cdef Py_ssize_t row, lane, i, start, n = step.details[0], lanes = step.lanes
+    cdef double* values = step.out + step.count * n * lanes
+    cdef Py_ssize_t* order = <Py_ssize_t*>(values + n)
+    cdef bint indirect = step.details[1]
+    for row in range(step.count):
+        for lane in range(lanes):
+            start = row * n * lanes + lane
+            for i in range(n):
+                values[i], order[i] = step.a[start + i * lanes], i
+            if (
+                DOUBLES.argsort[<int>cnp.NPY_MERGESORT](values, order, n, NULL) if indirect
+                else DOUBLES.sort[<int>cnp.NPY_QUICKSORT](values, n, NULL)
+            ):
+                raise MemoryError
+            for i in range(n):
+                step.out[start + i * lanes] = order[i] if indirect else values[i]
+    return 0
 
 
 cdef api int call(Step* step) except -1 nogil:

@@ -5,6 +5,7 @@ from mcmc_core.program.step cimport Step
 cdef extern from "mcmc_core/program/lanes.h" nogil:
     ctypedef double vector
     ctypedef long mask
+    ctypedef void inlined "__attribute__((always_inline)) void"
     enum: HAS_FUSED
 
     vector splat(double x) noexcept

@@ -94,14 +94,21 @@ cdef api int scatter_add(Step* step) noexcept nogil:
 
 
 cdef inline Py_ssize_t clipped(double index, Py_ssize_t size) noexcept nogil:
-    return <Py_ssize_t>(min(index, <double>(size - 1)) if index > 0 else 0)
+    cdef double last = size - 1, positive = index if index > 0 else 0
+    return <Py_ssize_t>(positive if positive < last else last)
 
 
 cdef api int lookup(Step* step) noexcept nogil:
     """Details: the size of the table a, and whether it has lanes or is one copy for all."""
-    cdef Py_ssize_t i, size = step.details[0], stride = step.lanes if step.details[1] else 1
-    for i in range(step.count * step.lanes):
-        step.out[i] = step.a[clipped(step.b[i], size) * stride + (i & (stride - 1))]
+    cdef Py_ssize_t size = step.details[0], stride = step.lanes if step.details[1] else 1
+    cdef Py_ssize_t i, start, count = step.count * step.lanes
+    cdef Py_ssize_t[64] places
+    cdef Step local = step[0]
+    for start in range(0, count, 64):  # the first loop vectorises
+        for i in range(min(64, count - start)):
+            places[i] = clipped(local.b[start + i], size) * stride + (i & (stride - 1))
+        for i in range(min(64, count - start)):
+            local.out[start + i] = local.a[places[i]]
     return 0
 
 
@@ -118,54 +125,34 @@ cdef inline bint sorts_before(double left, double right) noexcept nogil:
 
 
 cdef api int searchsorted(Step* step) noexcept nogil:
-    """Details: as for `lookup`, and whether ties go to the right."""
-    cdef Py_ssize_t i, low, left, half, stride = step.lanes if step.details[1] else 1
+    """Details: as for `lookup`; whether ties go to the right; then a guide to the knots.
+
+    The guide is the number of knots to search, where to start for each of a number of equal
+    buckets, that number, and the origin and scale that give a value's bucket.
+    """
+    cdef Py_ssize_t i, start, size, left, half, stride = step.lanes if step.details[1] else 1
+    cdef Py_ssize_t* starts = <Py_ssize_t*>step.details[4]
+    cdef double origin = (<double*>step.details[6])[0], scale = (<double*>step.details[6])[1]
+    cdef double knot, place, last = step.details[5] - 1
     cdef bint right = step.details[2]
-    cdef double value, knot
-    cdef double* knots
-    for i in range(step.count * step.lanes):
-        value, knots = step.b[i], step.a + (i & (stride - 1))
-        low, left = 0, step.details[0]
+    cdef double* values
+    cdef Py_ssize_t[64] lows
+    # Many searches take each step together, so that none waits for its own loads.
+    for start in range(0, step.count * step.lanes, 64):
+        values, size = step.b + start, min(64, step.count * step.lanes - start)
+        for i in range(size):
+            place = (values[i] - origin) * scale
+            place = place if place < last else last
+            lows[i] = starts[<Py_ssize_t>(place if place > 0 else 0)]
+        left = step.details[3]
         while left:
             half = (left + 1) // 2
-            knot = knots[(low + half - 1) * stride]
-            low += half * ((not sorts_before(value, knot)) if right else sorts_before(knot, value))
+            for i in range(size):
+                knot = step.a[(lows[i] + half - 1) * stride + (i & (stride - 1))]
+                lows[i] += half & -<Py_ssize_t>(
+                    (not sorts_before(values[i], knot)) if right else sorts_before(knot, values[i])
+                )
             left -= half
-        step.out[i] = low
-    return 0
-
-
-cdef void merge_sort(
-    const double* keys, double* order, double* spare, Py_ssize_t n, Py_ssize_t stride
-) noexcept nogil:
-    cdef Py_ssize_t i, half = n // 2, left = 0, right = half
-    if n < 2:
-        return
-    merge_sort(keys, order, spare, half, stride)
-    merge_sort(keys, order + half * stride, spare, n - half, stride)
-    for i in range(half):
-        spare[i] = order[i * stride]
-    while left < half:
-        i = (left + right - half) * stride
-        if right < n and sorts_before(
-            keys[<Py_ssize_t>order[right * stride] * stride], keys[<Py_ssize_t>spare[left] * stride]
-        ):
-            order[i] = order[right * stride]
-            right += 1
-        else:
-            order[i] = spare[left]
-            left += 1
-
-
-cdef api int argsort(Step* step) noexcept nogil:
-    """`count` rows. Details: their length."""
-    cdef Py_ssize_t row, lane, i, start, n = step.details[0], lanes = step.lanes
-    for row in range(step.count):
-        for lane in range(lanes):
-            start = row * n * lanes + lane
-            for i in range(n):
-                step.out[start + i * lanes] = i
-            merge_sort(
-                step.a + start, step.out + start, step.out + step.count * n * lanes, n, lanes
-            )
+        for i in range(size):
+            step.out[start + i] = lows[i]
     return 0

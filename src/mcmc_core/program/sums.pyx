@@ -4,9 +4,9 @@
 from libc.math cimport INFINITY, M_LN2
 
 from mcmc_core.program.lanes cimport (
-    a, across, add_to_result, at_most, b, below, both_nonzero, c, choose, exponent, fused, get,
-    is_zero, lane_bits, larger, leading, load, logarithm, logarithm_1p, mantissa, mask, only, put,
-    smaller, splat, summed, to_vector, vector,
+    a, add_to_result, at_most, b, below, both_nonzero, c, choose, exponent, fused, get, inlined,
+    is_zero, larger, lane_bits, leading, load, logarithm, logarithm_1p, mantissa, mask, put,
+    only, smaller, splat, summed, to_vector, vector,
 )
 from mcmc_core.program.step cimport Step
 from mcmc_core.vector.elementary cimport VECTOR_WIDTH
@@ -110,17 +110,6 @@ cdef api int sum_log1ps(Step* step) noexcept nogil:
     return finish_logs(step, logarithm_1p(excess), good & below(excess, splat(INFINITY)), True)
 
 
-cdef inline void add_row_sums(Step* step, Py_ssize_t rows, Py_ssize_t length) noexcept nogil:
-    """With one lane."""
-    cdef Py_ssize_t row, i, whole = length - length % VECTOR_WIDTH
-    cdef vector total
-    for row in range(rows):
-        total = leading(load(step.a + row * length + whole), length - whole)
-        for i in range(whole // VECTOR_WIDTH):
-            total += load(step.a + row * length + i * VECTOR_WIDTH)
-        step.out[row] = across(total)
-
-
 cdef inline vector combine(int kind, vector left, vector right) noexcept nogil:
     if kind == 0:
         return left + right
@@ -129,30 +118,73 @@ cdef inline vector combine(int kind, vector left, vector right) noexcept nogil:
     return larger(left, right) if kind == 2 else smaller(left, right)
 
 
-cdef inline int along_axis(Step* step, bint running) noexcept nogil:
-    """Details: (outer, length, inner), and add, multiply, maximum or minimum as 0 to 3."""
+cdef inline double reduce_row(const double* row, Py_ssize_t length, int kind) noexcept nogil:
+    """Of at least one vector, in a single lane."""
+    cdef Py_ssize_t i, vectors = length // VECTOR_WIDTH
+    cdef vector even = load(row), odd
+    if vectors > 1:
+        odd = load(row + (vectors - 1) * VECTOR_WIDTH)
+        for i in range(1, vectors - 2, 2):
+            even = combine(kind, even, load(row + i * VECTOR_WIDTH))
+            odd = combine(kind, odd, load(row + (i + 1) * VECTOR_WIDTH))
+        if vectors % 2:
+            even = combine(kind, even, load(row + (vectors - 2) * VECTOR_WIDTH))
+        even = combine(kind, even, odd)
+    cdef vector total = splat((<double*>&even)[0])
+    for i in range(1, VECTOR_WIDTH):
+        total = combine(kind, total, splat((<double*>&even)[i]))
+    for i in range(vectors * VECTOR_WIDTH, length):
+        total = combine(kind, total, splat(row[i]))
+    return (<double*>&total)[0]
+
+
+cdef inline inlined reduce_as(Step* step, int kind) noexcept nogil:
     cdef Py_ssize_t outer = step.details[0], length = step.details[1], inner = step.details[2]
-    cdef Py_ssize_t i, j, k, at
-    cdef int kind = step.details[3], lanes = step.lanes
+    cdef Py_ssize_t i, j, k, row = inner * step.lanes, vectors = row // VECTOR_WIDTH
+    cdef double* values = step.a
+    cdef double* out = step.out
     cdef vector total
-    if lanes == 1 and kind == 0 and inner == 1 and length > VECTOR_WIDTH and not running:
-        add_row_sums(step, outer, length)
-        return 0
     for i in range(outer):
-        for j in range(inner):
-            at = i * length * inner + j
-            total = get(step.a, at, lanes)
+        if row == 1 and length > 2 * VECTOR_WIDTH and kind != 1:  # a product keeps NumPy's order
+            out[i] = reduce_row(values + i * length, length, kind)
+            continue
+        for j in range(vectors):
+            total = load(values + i * length * row + j * VECTOR_WIDTH)
             for k in range(1, length):
-                if running:
-                    put(step.out, at + (k - 1) * inner, lanes, total)
-                total = combine(kind, total, get(step.a, at + k * inner, lanes))
-            put(step.out, at + (length - 1) * inner if running else i * inner + j, lanes, total)
-    return 0
+                total = combine(kind, total, load(values + (i * length + k) * row + j * VECTOR_WIDTH))
+            (<vector*>(out + i * row))[j] = total
+        for j in range(vectors * VECTOR_WIDTH, row):
+            total = splat(values[i * length * row + j])
+            for k in range(1, length):
+                total = combine(kind, total, splat(values[(i * length + k) * row + j]))
+            put(out, i * row + j, 1, total)
 
 
 cdef api int reduce(Step* step) noexcept nogil:
-    return along_axis(step, False)
+    """Details: (outer, length, inner), and add, multiply, maximum or minimum as 0 to 3."""
+    if step.details[3] == 0:
+        reduce_as(step, 0)
+    elif step.details[3] == 2:
+        reduce_as(step, 2)
+    else:
+        reduce_as(step, step.details[3])
+    return 0
 
 
 cdef api int accumulate(Step* step) noexcept nogil:
-    return along_axis(step, True)
+    """Details: as for `reduce`, and whether to run from the end."""
+    cdef Py_ssize_t outer = step.details[0], length = step.details[1], inner = step.details[2]
+    cdef Py_ssize_t i, j, _, at, way = -inner if step.details[4] else inner
+    cdef int kind = step.details[3]
+    cdef Step local = step[0]
+    cdef vector total
+    for i in range(outer):
+        for j in range(inner):
+            at = (i * length + (length - 1 if way < 0 else 0)) * inner + j
+            total = get(local.a, at, local.lanes)
+            put(local.out, at, local.lanes, total)
+            for _ in range(1, length):
+                at += way
+                total = combine(kind, total, get(local.a, at, local.lanes))
+                put(local.out, at, local.lanes, total)
+    return 0

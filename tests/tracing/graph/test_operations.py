@@ -161,6 +161,7 @@ ARRAYS = {
         lambda x: x[:, None] * x + KNOTS[:, None, None],
     ),
     "sort": (lambda x: g.sort(g.reshape(x, (2, 6))), lambda x: np.sort(x.reshape(2, 6))),
+    "argsort": (lambda x: x * g.argsort(x), lambda x: x * np.argsort(x)),
     "constant table": (
         lambda x: x * g.lookup(WEIGHTS, g.searchsorted(KNOTS, x)),
         lambda x: x * WEIGHTS[np.searchsorted(KNOTS, x)],
@@ -190,6 +191,25 @@ ARRAYS = {
 @pytest.mark.parametrize("name", ARRAYS)
 def test_moving_elements(name):
     check_array(*ARRAYS[name], np.random.default_rng(5).normal(size=(11, 12)))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(
+    "knots", [KNOTS, np.logspace(-3, 3, 50), [0, 0, 1, 1, 1, 2], [0, 1, np.inf]]
+)
+def test_searching_constant_knots(knots, side):
+    points = np.hstack([EDGES, knots, np.nextafter(knots, -np.inf), RNG.normal(size=99)])[:, None]
+    program = compiled(lambda x: g.searchsorted(knots, x, side), 1)
+    check(program, lambda x: np.searchsorted(knots, x, side), points, gradients=0)
+
+
+@pytest.mark.parametrize("length", [17, 24, 39, 1500])
+def test_long_reductions(length):
+    points = RNG.normal(size=(length + 3, length))[:40]
+    points[np.arange(len(points)), -np.arange(len(points)) % length] = 9.0
+    points[-1, 3] = np.nan
+    for ufunc in (np.maximum, np.minimum):
+        check_array(lambda x, ufunc=ufunc: g.reduce(ufunc, x), ufunc.reduce, points, gradients=0)
 
 
 def test_single_precision():

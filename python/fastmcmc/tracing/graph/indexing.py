@@ -193,7 +193,7 @@ def _as_table(x: Node) -> Node | np.ndarray:
     return x if is_variable(x) else np.atleast_1d(x.value)
 
 
-def _table_instruction(kernel: str, node: Node, cost: float, *more: int) -> Instruction:
+def _table_instruction(kernel: str, node: Node, cost: float, *more: object) -> Instruction:
     table, wanted = node.args
     details = (table.size, is_variable(table), *more)
     return Instruction(
@@ -244,15 +244,30 @@ def deposit(x: Value, indices: Value, size: int) -> Value:
     return build(DEPOSIT, [x, indices], (size,))
 
 
+def _search_instruction(node: Node) -> Instruction:
+    """Constant knots are put in equal buckets, so that only a few are left to search."""
+    table = node.args[0]
+    span, starts, origin, scale = table.size, np.zeros(1, np.int64), 0.0, 0.0
+    knots = np.empty(0) if is_variable(table) else np.ravel(table.value)
+    if knots.size > 2 and np.all(knots[1:] >= knots[:-1]) and 1e-200 < np.ptp(knots) < 1e200:
+        buckets = 2 * knots.size
+        origin, scale = knots[0], buckets / np.ptp(knots)
+        counts = np.bincount(_clipped((knots - origin) * scale, buckets), minlength=buckets)
+        span = int(counts.max())
+        starts = np.minimum(np.cumsum(counts) - counts, knots.size - span)
+    guide = (span, starts, len(starts), np.array([origin, scale]))
+    return _table_instruction(
+        "searchsorted", node, 0.7 + 0.7 * span.bit_length(), node.params, *guide
+    )
+
+
 SEARCHSORTED = Operation(
     "searchsorted",
     lambda node, knots, x: np.searchsorted(
         knots.reshape(-1), x, "right" if node.params else "left"
     ),
     (None, None),
-    lambda node: _table_instruction(
-        "searchsorted", node, 0.7 * node.args[0].size.bit_length(), node.params
-    ),
+    _search_instruction,
     steps=True,
 )
 
@@ -264,19 +279,28 @@ def searchsorted(knots: Value, x: Value, side: str = "left") -> Value:
     return build(SEARCHSORTED, [knots, x], shape_of(x), side == "right")
 
 
+def _sort_instruction(node: Node, indirect: bool) -> Instruction:
+    n = node.shape[-1]
+    work = (2.0 if indirect else 0.4) * node.size * n.bit_length()
+    return Instruction("sort", node.args, node.size // n, (n, indirect), work, scratch=2 * n)
+
+
 ARGSORT = Operation(
     "argsort",
     lambda node, x: np.argsort(x, axis=-1, kind="stable"),
     (None,),
-    lambda node: Instruction(
-        "argsort",
-        node.args,
-        node.size // node.shape[-1],
-        node.shape[-1:],
-        2.0 * node.size * node.shape[-1].bit_length(),
-        scratch=node.shape[-1],
-    ),
+    lambda node: _sort_instruction(node, True),
     steps=True,
+)
+SORT = Operation(
+    "sort",
+    lambda node, x: np.sort(x),
+    (
+        lambda node, adjoint, x: deposit(
+            adjoint, argsort(x) + flat_indices(x.shape)[..., :1], x.size
+        ),
+    ),
+    lambda node: _sort_instruction(node, False),
 )
 
 
@@ -287,7 +311,7 @@ def argsort(x: Value) -> Value:
 
 def sort(x: Value) -> Value:
     """`x` sorted along its last axis."""
-    return lookup(x, argsort(x) + flat_indices(shape_of(x))[..., :1])
+    return build(SORT, [x], shape_of(x))
 
 
 def coordinates(x: Value) -> np.ndarray | None:

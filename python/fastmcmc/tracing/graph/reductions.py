@@ -12,7 +12,6 @@ from fastmcmc.tracing.graph.indexing import (
     broadcast_to,
     deposit,
     flat_indices,
-    take,
     transpose,
     view,
 )
@@ -41,21 +40,22 @@ def total(x: Value) -> Value:
 _KINDS: list[np.ufunc] = [np.add, np.multiply, np.maximum, np.minimum]
 
 
-def _along(method: str, ufunc: np.ufunc, rule: Any, masks: bool = False) -> Operation:
-    return Operation(
-        f"{ufunc.__name__}.{method}",
-        lambda node, x: getattr(ufunc, method)(x.reshape(node.params), axis=1),
-        (rule,),
-        lambda node: Instruction(
-            method,
-            node.args,
-            1,
-            (*node.params, _KINDS.index(ufunc)),
-            0.08 * node.args[0].size,
-            alone=6,
-        ),
-        masks=masks,
-    )
+def _along(
+    method: str, ufunc: np.ufunc, rule: Any, masks: bool = False, backwards: bool = False
+) -> Operation:
+    order = np.s_[:, :: -1 if backwards else 1]
+
+    def evaluate(node: Node, x: np.ndarray) -> np.ndarray:
+        return getattr(ufunc, method)(x.reshape(node.params)[order], axis=1)[order]
+
+    def instruction(node: Node) -> Instruction:
+        _, length, inner = node.params
+        vectorises = method == "reduce" and (inner >= 8 or (inner == 1 and length > 32))
+        details = (*node.params, _KINDS.index(ufunc), backwards)
+        work = 0.08 * node.args[0].size
+        return Instruction(method, node.args, 1, details, work, alone=1.5 if vectorises else 6)
+
+    return Operation(f"{ufunc.__name__}.{method}", evaluate, (rule,), instruction, masks=masks)
 
 
 def _repeated(node: Node, reduced: Value) -> Value:
@@ -78,9 +78,11 @@ def _extreme_adjoint(node: Node, adjoint: Value, x: Node) -> Value:
     return where(hit, _repeated(node, adjoint / view(reduce(np.add, hit, 1), 0, node.shape)), 0.0)
 
 
+_FROM_THE_END = _along("accumulate", np.add, None, backwards=True)
+
+
 def _sums_from_the_end(node: Node, x: Value) -> Value:
-    backwards = flat_indices(node.params)[:, ::-1]
-    return take(accumulate(np.add, take(x, backwards), 1), backwards)
+    return build(_FROM_THE_END, [x], node.params, node.params)
 
 
 def _running_product_adjoint(node: Node, adjoint: Value, x: Node) -> Value:
