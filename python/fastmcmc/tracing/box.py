@@ -4,7 +4,7 @@ Each claim about a node ("all its elements are true") is turned into bounds that
 A claim that is not understood gives no bounds, so the box never cuts off any support.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,12 +24,21 @@ _MOST_DEPTH = 30
 _COPIES = ("fill", "view")
 
 
-def find_box(value: Value, branches: Sequence[Guard], dimension: int) -> Box:
-    """Bounds on the points where `value` is above -inf, or that leave its path at a branch."""
+def find_box(
+    value: Value, walls: Iterable[Guard], branches: Iterable[Guard], dimension: int
+) -> Box:
+    """Bounds on the points that may be above -inf, given one path's `value`.
+
+    A point must pass the `walls`, which come first. If it fails one of the `branches`, it goes
+    where nothing is known.
+    """
     finder = _Finder(dimension)
-    claims = [(condition, TRUE if taken else FALSE) for condition, taken in branches]
-    box = finder.bounds([*claims, (value, ABOVE)])
-    before = finder.bounds([])
+    passed, claims = (
+        [(condition, TRUE if taken else FALSE) for condition, taken in guards]
+        for guards in (walls, branches)
+    )
+    box = finder.bounds([*passed, *claims, (value, ABOVE)])
+    before = finder.bounds(passed)
     for condition, claim in claims:
         if np.isinf(box).all():
             break
@@ -108,6 +117,8 @@ class _Finder:
             return []
         cases = [[(args[0], TRUE), (args[1], claim)], [(args[0], FALSE), (args[2], claim)]]
         for arm, other in (args[1], cases[1]), (args[2], cases[0]):
+            if claim == ABOVE and arm.op.name == "minimum":  # of -inf and something that may be NaN
+                arm = arm.args[1]
             if not is_variable(arm) and np.all(_is_impossible(arm.value, claim)):
                 return other
         return self._either(node, claim, cases, box)
@@ -120,7 +131,7 @@ class _Finder:
             if name == "add":
                 return [(a, claim) for a, b in (args, args[::-1]) if _is_step(b)]
             return []
-        if name in ("add", "sum"):
+        if name in ("add", "sum", "minimum"):
             return [(arg, claim) for arg in args]
         if name == "multiply":
             return [

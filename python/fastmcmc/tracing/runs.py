@@ -2,6 +2,7 @@
 
 import ast
 import os
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ from fastmcmc.tracing.values.traced import (
 )
 
 MAX_RESTARTS = 100
+MAX_WALLS = 200
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
@@ -50,6 +52,7 @@ class Outcome:
     row: Array | None = None
     reason: str | None = None
     raises: bool = False
+    decided: Container[Value] = ()  # the conditions of the function's own branches
 
 
 class Runner:
@@ -60,13 +63,30 @@ class Runner:
         self.graph = graph.Graph(model.layout.size)
         self.outside = Outside(open_buffer)
         self._guarded: set[ast.AST | None] = set()
+        code = getattr(model.function, "__code__", None)
+        self.place = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
 
-    def trace(self, point: Array) -> Outcome:
-        outside = self.outside
+    def rejecting(self, point: Array, outcome: Outcome) -> set[Guard]:
+        """The first guards of a path, as long as failing each one just gives -inf."""
+        found: set[Guard] = set()
+        for guard in outcome.branches[:MAX_WALLS]:
+            if guard.condition not in outcome.decided:
+                break
+            other = self.trace(point, flipped=guard.condition)
+            value, failed = other.path.value, Guard(guard.condition, not guard.taken)
+            is_rejected = not graph.is_variable(value) and value == -np.inf
+            if not (is_rejected and set(other.branches) == found | {failed}):
+                break
+            found.add(guard)
+        return found
+
+    def trace(self, point: Array, flipped: Value = None) -> Outcome:
+        """A branch on the condition `flipped` goes the other way, whatever the point says."""
+        outside, widenings = self.outside, 0
         for _ in range(MAX_RESTARTS):
             outside.begin()
             run = Interpreter(outside, self.graph, self._guarded)
-            run.finish = self._finish
+            run.finish, run.flipped = self._finish, flipped
             token = CURRENT.set(run.control)
             try:
                 with np.errstate(all="ignore"):
@@ -79,7 +99,12 @@ class Runner:
             if outside.written.keys() <= outside.scratch:
                 return outcome
             outside.scratch.update(outside.written)
-        return Outcome(Path([], 0.0), [], reason="what it keeps between calls does not settle")
+            widenings += 1
+            if widenings > 2:
+                break
+        return Outcome(
+            Path([], 0.0), [], reason=f"{self.place}it changes other state on every call"
+        )
 
     def _run(self, run: Interpreter, point: Array) -> Outcome:
         control, adopt, model = run.control, self.outside.adopt, self.model
@@ -101,11 +126,18 @@ class Runner:
         guards = list(control.guards)
         branches = [guard for guard in guards if not control.guards[guard]]
         try:
-            path = Path(guards, *self._combine(control.frames[0], last, reason is None))
+            path = Path(guards, *self._combine(control.frames[0], last, not control.arms))
         except graph.TooLargeError as error:
             path, reason = Path([], 0.0), reason or str(error)
         row = None if reason else _taken(control, last).row
-        return Outcome(path, branches, row, reason and _location(run) + reason, raises)
+        return Outcome(
+            path,
+            branches,
+            row,
+            reason and (_location(run) or self.place) + reason,
+            raises,
+            run.decided,
+        )
 
     def _parameters(self, run: Interpreter, point: Array) -> Any:
         layout, position = self.model.layout, self.graph.position

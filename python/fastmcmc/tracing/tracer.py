@@ -33,7 +33,9 @@ class TracedModel:
         outcome = self._runner.trace(point)
         self._runner.outside.settled = True
         self.reason = outcome.reason
-        self.box = find_box(outcome.path.value, outcome.branches, model.layout.size)
+        walls = self._runner.rejecting(point, outcome)
+        branches = [guard for guard in outcome.branches if guard not in walls]
+        self.box = find_box(outcome.path.value, walls, branches, model.layout.size)
         if self.reason is None and not set(np.geterr().values()) <= {"ignore", "warn"}:
             self.reason = "np.seterr has NumPy raise or report floating-point errors"
         if self.reason is not None:
@@ -48,7 +50,7 @@ class TracedModel:
             self.target = program
         except (NativeFailure, TooLargeError) as failure:
             self.reason = str(failure)
-            self.box = find_box(0.0, [], model.layout.size)
+            self.box = find_box(0.0, [], [], model.layout.size)
 
     def verify(self, rows: Array) -> None:
         """Raise `NativeFailure` unless the Python function agrees with these rows of the target."""
@@ -71,7 +73,9 @@ class TracedModel:
             raise NativeFailure(outcome.reason)
         self._paths += 1
         if self._paths > MAX_PATHS:
-            raise NativeFailure(f"{self._where()}its branches make more than {MAX_PATHS} paths")
+            raise NativeFailure(
+                f"{self._runner.place}its branches make more than {MAX_PATHS} paths"
+            )
         path, evaluate = outcome.path, Evaluator(position)
         if any(bool(evaluate(condition)) != taken for condition, taken in path.guards):
             return self._call(position)  # rounding has decided a branch
@@ -87,10 +91,12 @@ class TracedModel:
         try:
             expected = self._call(position)
         except Exception as error:
-            raise NativeFailure(f"{self._where()}it raises {error!r}, unlike its trace") from error
+            raise NativeFailure(
+                f"{self._runner.place}it raises {error!r}, unlike its trace"
+            ) from error
         if not (_agree(row, expected, 0.0) or self._within_rounding(position, row, expected)):
             raise NativeFailure(
-                f"{self._where()}it gives {expected[: len(row)].tolist()[:4]} and its trace "
+                f"{self._runner.place}it gives {expected[: len(row)].tolist()[:4]} and its trace "
                 f"{row.tolist()[:4]} at {self._model.layout.describe(position)}"
             )
 
@@ -114,10 +120,6 @@ class TracedModel:
             with np.errstate(invalid="ignore"):
                 noise = np.maximum(noise, np.nan_to_num(abs(nearby - expected), posinf=0.0))
         return _agree(row, expected, 20 * noise)
-
-    def _where(self) -> str:
-        code = getattr(self._model.function, "__code__", None)
-        return f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
 
 
 def _agree(row: Array, expected: Array, slack: Array | float) -> bool:

@@ -1,5 +1,6 @@
 """The builtins, and the parts of the standard library that handle any kind of value."""
 
+import ast
 import collections
 import contextlib
 import copy
@@ -21,7 +22,7 @@ from fastmcmc.tracing.errors import Raised, Refusal
 from fastmcmc.tracing.language.callables import Bound, Closure, Context, Method
 from fastmcmc.tracing.language.calls import handles
 from fastmcmc.tracing.language.expressions import Expressions
-from fastmcmc.tracing.language.objects import CONTAINERS, MAPPINGS, is_data, usable
+from fastmcmc.tracing.language.objects import CONTAINERS, MAPPINGS, NO_SITE, is_data, usable
 from fastmcmc.tracing.language.outside import MISSING
 from fastmcmc.tracing.library import members, ufuncs
 from fastmcmc.tracing.library.purity import SCALARS
@@ -38,6 +39,8 @@ from fastmcmc.tracing.values.traced import (
     with_fixed_length,
     wrap,
 )
+
+_CHOICE = ast.Pass()  # `max` and `min` can select even in a function without source
 
 
 def _is_vector(value: Any) -> bool:
@@ -280,7 +283,7 @@ def _extreme(
             first.value if np.isnan(concrete(first)) else concrete(best),
             graph.where(graph.isnan(real_symbol(first)), np.nan, real_symbol(best)),
         )
-    best = None
+    best, site = None, _CHOICE if site is NO_SITE else site
     for item in run.iterate(items):
         ranked = item, item if key is None else run.call(key, (item,))
         if best is None:

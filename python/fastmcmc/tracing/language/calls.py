@@ -111,6 +111,8 @@ class Calls(Operators):
     def _call_library(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
         if name not in RULES and not is_pure(name):
             raise Refusal(f"it calls {name}, which is not traced")
+        if args and type(args[0]) in (Closure, Bound, types.FunctionType, functools.partial):
+            raise Refusal(f"it calls {name} on a function, which is not traced")
         try:
             return call_library(name, function, args, kwargs)
         except NoRule:
@@ -120,9 +122,10 @@ class Calls(Operators):
             blocker = self.control.blocker()
             try:
                 return self.call_function(inner, args, kwargs, False)
-            except Refusal:
+            except Refusal as refusal:
                 if self.control.blocker() is not blocker:
                     raise
+                raise Refusal(f"{name} is not traced, since {refusal}") from None
         raise Refusal(f"{name} is not traced")
 
     def call_function(self, function: Any, args: Any, kwargs: Any, is_last: bool) -> Any:

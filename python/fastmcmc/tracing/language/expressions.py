@@ -10,7 +10,7 @@ from fastmcmc.tracing.errors import Raised, Refusal, Unusable
 from fastmcmc.tracing.language.branches import Narrowing, Selector, chained_truth
 from fastmcmc.tracing.language.callables import Closure, Scope, Super
 from fastmcmc.tracing.language.calls import Calls
-from fastmcmc.tracing.language.objects import MAPPINGS, usable
+from fastmcmc.tracing.language.objects import MAPPINGS, NO_SITE, usable
 from fastmcmc.tracing.language.operators import BY_SYNTAX
 from fastmcmc.tracing.language.outside import MISSING, read_cell, read_item
 from fastmcmc.tracing.language.syntax import stored_names
@@ -90,7 +90,7 @@ class Expressions(Calls):
 
     def condition(self, value: Any, site: ast.AST) -> bool | Condition:
         """The truth of a value, for a conditional that becomes a select if it can."""
-        truth = self.decide(value) if site in self.guarded else self.test(value)
+        truth = self.decide(value) if site in self.guarded or site is NO_SITE else self.test(value)
         return Condition(truth.symbol, truth.value, site) if type(truth) is Traced else truth
 
     def choose(self, test: Any, chosen: Any, otherwise: Any, site: ast.AST) -> Any:

@@ -2,7 +2,7 @@
 
 import ast
 import collections
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from types import FunctionType
 from typing import Any
 
@@ -29,8 +29,6 @@ class Interpreter(Expressions):
 
     def run_closure(self, closure: Closure, args: Any, kwargs: Any, is_last: bool) -> Any:
         control, facts = self.control, closure.definition.facts
-        if facts.is_generator:
-            raise Refusal("it calls a generator function")
         if len(self.scopes) >= MAX_DEPTH:
             raise Refusal(f"its calls go more than {MAX_DEPTH} deep")
         born = control.tick()
@@ -43,6 +41,9 @@ class Interpreter(Expressions):
             born,
             is_last=is_last,
         )
+        if facts.is_generator:
+            scope.is_last, scope.finalizers = False, 1  # so its branches are all guards
+            return control.made(self._generate(closure.definition.statements, scope))
         self.scopes.append(scope)
         frame = Frame(born)
         if not is_last:
@@ -57,6 +58,30 @@ class Interpreter(Expressions):
         self._leave(is_last)
         value = ending.value if ending else None
         return combine_exits(control, frame, value) if frame.exits else value
+
+    def _generate(self, block: list[Any], scope: Scope) -> Generator[Any, None, Any]:
+        """Run a block of a generator function, which may yield in `for` and `if` statements."""
+        for node in block:
+            ending, kind = None, type(node.value if type(node) is ast.Expr else node)
+            if kind is ast.Yield:
+                yield node.value.value and self.evaluate(node.value.value, scope)
+            elif kind is ast.YieldFrom:
+                yield from self.iterate(self.evaluate(node.value.value, scope))
+            elif kind is ast.If:
+                is_taken = self.decide(self.evaluate_test(node.test, scope))
+                ending = yield from self._generate(node.body if is_taken else node.orelse, scope)
+            elif kind is ast.For and not node.orelse:
+                for item in self.iterate(self.evaluate(node.iter, scope)):
+                    self.assign(node.target, item, scope)
+                    ending = yield from self._generate(node.body, scope)
+                    if ending is _BREAK or type(ending) is Return:
+                        break
+                ending = ending if type(ending) is Return else None
+            else:
+                ending = self.run_block([node], scope)
+            if ending is not None:
+                return ending
+        return None
 
     def _leave(self, is_last: bool) -> None:
         self.scopes.pop()

@@ -51,6 +51,7 @@ _PLAIN_LOOKUPS = (
 )
 _FIELD = type(collections.namedtuple("Named", "field").field)  # type: ignore[attr-defined]
 _PASSES_TO_ESTIMATE = 50
+NO_SITE = ast.Pass()  # of a call from a function without source, where all branches are guards
 
 
 def is_data(value: Any) -> bool:
@@ -75,7 +76,9 @@ class Objects:
         self.guarded = guarded  # the conditionals that must not become selects
         self.control = Control(outside)
         self.scopes: list[Scope] = []
-        self.site: ast.AST = ast.Pass()  # the call that is being made
+        self.flipped: Any = None  # a condition to take the other way
+        self.decided: set[Any] = set()
+        self.site: ast.AST = NO_SITE  # the call that is being made
         self.steps = 0
         self.instances: dict[int, tuple[Any, int]] = {}  # made during the run, and when
 
@@ -321,8 +324,10 @@ class Objects:
         if type(truth) is not Traced:
             return truth
         self.control.must_be_live()
-        self.control.assume(truth.symbol, truth.value, else_raises=else_raises)
-        return truth.value
+        holds = truth.value != (truth.symbol is self.flipped)
+        self.decided.add(truth.symbol)
+        self.control.assume(truth.symbol, holds, else_raises=else_raises)
+        return holds
 
     def import_module(self, name: str) -> Any:
         if name not in sys.modules:

@@ -72,9 +72,9 @@ class Outside:
 
     def begin(self) -> None:
         """Forget what the last run wrote."""
-        self.written = {}
-        if self.scratch or self.buffers:
+        if self.written or self.scratch or self.buffers:
             self._copies = {}
+        self.written = {}
 
     def read(self, reader: Callable[[Any, Any], Any], owner: Any, key: Any) -> Any:
         """What the trace sees in a slot; MISSING if it is empty."""

@@ -53,7 +53,7 @@ def _search(function: FunctionType) -> Definition | None:
         return None
     # `a.b()` compiles differently when an import in the same file binds `a`.
     names = {name for part in nested_code(code) for name in part.co_names}
-    modules = {name for name in names if isinstance(namespace.get(name), ModuleType)}
+    modules = {n for n in names if n.isidentifier() and isinstance(namespace.get(n), ModuleType)}
     for candidate in _candidates(_parse_own_lines(code, lines), code):
         if _compiles_to(candidate, code, modules) or _compiles_to(candidate, code, set()):
             return candidate

@@ -14,6 +14,7 @@ from typing import Any
 from fastmcmc.tracing.errors import Raised, Refusal
 from fastmcmc.tracing.language.callables import Scope
 from fastmcmc.tracing.language.expressions import Expressions
+from fastmcmc.tracing.language.objects import NO_SITE
 from fastmcmc.tracing.language.outside import MISSING, read_cell, read_item, read_member
 from fastmcmc.tracing.language.source import nested_code
 from fastmcmc.tracing.library.purity import SCALARS, words
@@ -79,6 +80,7 @@ class _Boundary:
 def _forward(action: Any) -> Any:
     def method(proxy: "_Proxy", /, *args: Any, **kwargs: Any) -> Any:
         boundary, value = object.__getattribute__(proxy, "held")
+        boundary.run.site = NO_SITE
         named = {name: boundary.inward(item) for name, item in kwargs.items()}
         return boundary.outward(action(boundary.run, value, *boundary.inward(args), **named))
 

@@ -105,6 +105,24 @@ def _turned(z: Complex, sign: int) -> Complex:
     return Complex(-sign * z.imag, sign * z.real)
 
 
+def faddeeva(z: Complex, terms: int = 44) -> Complex:
+    """w(z) in the upper half-plane, to about 1e-15 of its size.
+
+    Weideman (1994), "Computation of the complex error function", equation 38.
+    """
+    length = np.sqrt(terms / np.sqrt(2))
+    angles = np.arange(1 - 2 * terms, 2 * terms) * np.pi / (2 * terms)
+    points = length * np.tan(angles / 2)
+    heights = np.exp(-(points**2)) * (length**2 + points**2)
+    inverse = _divide(as_complex(1.0), Complex(length + z.imag, -z.real))
+    ratio, series = multiply(Complex(length - z.imag, z.real), inverse), Complex(0.0, 0.0)
+    for k in range(terms, 0, -1):
+        series = multiply(series, ratio)
+        series = Complex(series.real + heights @ np.cos(k * angles) / (2 * terms), series.imag)
+    series = multiply(series, inverse)
+    return multiply(Complex(series.real + 1 / np.sqrt(np.pi), series.imag), inverse)
+
+
 COMPLEX_UFUNCS: dict[np.ufunc, Callable[..., Symbol]] = {
     np.add: lambda a, b: Complex(a.real + b.real, a.imag + b.imag),
     np.subtract: lambda a, b: Complex(a.real - b.real, a.imag - b.imag),

@@ -7,6 +7,7 @@ import string
 from typing import Any
 
 import numpy as np
+import scipy
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.graph import Value, shape_of, where
@@ -342,3 +343,38 @@ def _expm(A: Any) -> Value:
     for k in range(most):
         result = where(squarings > k, graph.matmul(result, result), result)
     return result
+
+
+@rule("cross")
+def _cross(a: Any, b: Any) -> Value:
+    def turned(x: Any, by: int) -> Value:
+        return rearranged(real_symbol(x), lambda places: np.roll(places, -by, axis=-1))
+
+    if np.shape(concrete(a))[-1] != 3 or np.shape(concrete(b))[-1] != 3:
+        raise TypeError("its vectors do not have three elements")
+    return turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1)
+
+
+@rule("scipy.spatial.distance.cdist")
+def _distances(XA: Any, XB: Any, metric: str = "euclidean") -> Value:
+    a, b = real_symbol(XA), real_symbol(XB)
+    size = {"euclidean": graph.square, "sqeuclidean": graph.square, "cityblock": abs}[metric]
+    total: Value = 0.0
+    for k in range(shape_of(a)[1]):
+        column, row = (graph.take(x, graph.flat_indices(shape_of(x))[:, k]) for x in (a, b))
+        total = total + size(graph.reshape(column, (shape_of(a)[0], 1)) - row)
+    # At zero the root has no derivative, and a point's distance from itself needs none.
+    return where(total > 0, graph.sqrt(total), total) if metric == "euclidean" else total
+
+
+@rule("scipy.spatial.distance.pdist")
+def _pair_distances(X: Any, metric: str = "euclidean") -> Value:
+    return rearranged(_distances(X, X, metric), lambda i: i[np.triu_indices_from(i, 1)])
+
+
+@rule("scipy.spatial.distance.squareform")
+def _square_form(X: Any) -> Value:
+    pairs = real_symbol(X)
+    (count,) = shape_of(pairs)
+    places = scipy.spatial.distance.squareform(np.arange(1, count + 1))
+    return graph.take(graph.concatenate([0.0, pairs]), places)

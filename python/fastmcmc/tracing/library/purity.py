@@ -72,7 +72,7 @@ _PANDAS_METHODS = _ARRAY_METHODS | words(
     "notna notnull nunique pow quantile reindex reset_index set_index shift size "
     "sort_index sort_values sub tail to_dict to_list to_numpy unique value_counts where"
 )
-_OBJECT_METHODS = words(
+OBJECT_METHODS = words(
     "__call__ logpdf pdf logpmf pmf cdf logcdf sf logsf ppf isf mean median var std "
     "entropy interval support moment evaluate derivative antiderivative integrate "
     "integral ev deriv integ dot toarray transpose sum tocsr"
@@ -137,4 +137,4 @@ def is_pure_method(owner: Any, name: str) -> bool:
         return name in _ARRAY_METHODS
     if is_pandas(owner):
         return name in _PANDAS_METHODS
-    return name in _OBJECT_METHODS
+    return name in OBJECT_METHODS

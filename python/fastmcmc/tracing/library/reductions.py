@@ -284,14 +284,21 @@ def _argsort(a: Any, axis: int | None = -1, kind: Any = None) -> Value:
     return _ordered(graph.argsort, a, axis)
 
 
-@rule("median")
-def _median(a: Any, axis: int | None = None) -> Value:
+@rule("quantile")
+def _quantile(a: Any, q: Any, axis: int | None = None) -> Value:
     if is_pandas(concrete(a)):
         raise TypeError("it is given a Series")
     ordered = graph.sort(_last(real_symbol(a), axis)[0])
-    last, size = len(ordered.shape) - 1, ordered.shape[-1]
-    middle = (part(ordered, last, (size - 1) // 2) + part(ordered, last, size // 2)) / 2
-    return where(graph.isnan(part(ordered, last, -1)), np.nan, middle)
+    last, results = len(ordered.shape) - 1, []
+    for place in np.ravel(constant(q)) * (ordered.shape[-1] - 1):
+        low, high, share = part(ordered, last, int(place)), math.ceil(place), place % 1
+        value = low * (1 - share) + part(ordered, last, high) * share if share else low
+        results.append(where(graph.isnan(part(ordered, last, -1)), np.nan, value))
+    return graph.reshape(graph.concatenate(results), np.shape(q) + ordered.shape[:-1])
+
+
+rule("percentile")(lambda a, q, axis=None: _quantile(a, np.divide(constant(q), 100), axis))
+rule("median")(lambda a, axis=None: _quantile(a, 0.5, axis))
 
 
 def _place_of(ufunc: np.ufunc, a: Any, axis: int | None = None) -> Value:

@@ -12,7 +12,7 @@ import scipy
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.graph import Node, Value
-from fastmcmc.tracing.library.complex_numbers import COMPLEX_UFUNCS
+from fastmcmc.tracing.library.complex_numbers import COMPLEX_UFUNCS, faddeeva
 from fastmcmc.tracing.library.purity import is_pandas, words
 from fastmcmc.tracing.library.registry import (
     Failures,
@@ -96,9 +96,9 @@ _COMPOSED: dict[str, Callable[..., Value]] = {
 
 def real_ufunc(ufunc: np.ufunc, parts: list[Value]) -> Value:
     first = parts[0]
-    if type(first) is Node and first.op.ufunc is np.hypot:  # abs(z) ** 2 needs no root
-        if ufunc is np.square or (ufunc is np.power and _is_constant(parts[1], 2)):
-            return graph.square(first.args[0]) + graph.square(first.args[1])
+    is_square = ufunc is np.square or (ufunc is np.power and _is_constant(parts[1], 2))
+    if is_square and type(first) is Node and first.op.ufunc is np.hypot:  # abs(z)**2 needs no root
+        return graph.square(first.args[0]) + graph.square(first.args[1])
     if ufunc.__name__ in _COMPOSED:
         return _COMPOSED[ufunc.__name__](*parts)
     if not graph.supports(ufunc):
@@ -127,6 +127,8 @@ def _build(ufunc: np.ufunc, *operands: Any) -> Symbol:
     if sum(map(is_pandas, values)) > 1:
         parts = _aligned(operands, parts)
     if Complex in map(type, parts):
+        if ufunc.__name__ == "wofz":
+            return _line_shape(parts[0], np.min(np.imag(values[0])))
         if ufunc not in COMPLEX_UFUNCS:
             raise Refusal(f"{ufunc.__name__} is not traced for complex values")
         return COMPLEX_UFUNCS[ufunc](*map(symbols.as_complex, parts))
@@ -151,6 +153,20 @@ def _build(ufunc: np.ufunc, *operands: Any) -> Symbol:
         if ufunc in (np.power, np.multiply) or loop[-1] != np.int64:
             require_range(result, 0, loop[-1])
     return result
+
+
+def _line_shape(z: Complex, lowest: float) -> Complex:
+    """w(z). Near the real axis its real part is tiny, and only SciPy's is accurate."""
+    if lowest < 0 and not current().blocker():
+        raise Refusal("wofz is not traced below the real axis")
+    current().assume(any_of(z.imag < 0), False)
+    result = faddeeva(z)
+    if lowest >= 1e-4:
+        current().assume(any_of(z.imag < 1e-4), False)
+        return result
+    exact = graph.apply(scipy.special.voigt_profile, z.real, math.sqrt(0.5), z.imag)
+    near_axis = math.sqrt(math.pi) * exact
+    return Complex(graph.where(z.imag < 1e-4, near_axis, result.real), result.imag)
 
 
 @functools.cache

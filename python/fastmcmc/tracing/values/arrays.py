@@ -96,9 +96,8 @@ def _mask_for(array: Any, key: Any) -> Traced | None:
     if key.mask is None and key.value.dtype == bool and key.value.shape == shape:
         return Traced(np.array(key.value).ravel(), graph.reshape(key.symbol, (key.value.size,)))
     if key.mask is not None and key.mask.value.shape == shape and key.value.dtype.kind == "i":
-        # What np.nonzero gives.
-        if not graph.is_variable(key.symbol) and np.array_equal(key.symbol, np.arange(shape[0])):
-            return key.mask
+        is_nonzero = not graph.is_variable(key.symbol) and np.array_equal(key.symbol, range(*shape))
+        return key.mask if is_nonzero else None
     return None
 
 

@@ -1,0 +1,150 @@
+"""Each traced function of NumPy, SciPy and pandas, against the function itself."""
+
+import linecache
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, interpolate, linalg, ndimage, signal, sparse, spatial, special, stats
+
+from fastmcmc.tracing.library.families import FAMILIES
+from tests.tracing.compare import assert_same
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+X0 = [0.7, 1.3, -0.4, 2.1, 0.25, 1.7]
+u = np.linspace(0.1, 2.0, 6)
+grid = np.linspace(-8, 12, 15)
+NAMES = {
+    **{m.__name__.split(".")[-1]: m for m in (integrate, interpolate, linalg, ndimage, signal)},
+    "math": math,
+    "np": np,
+    "special": special,
+    "spatial": spatial,
+    "stats": stats,
+    "u": u,
+    "grid": grid,
+    "A": np.random.default_rng(1).standard_normal((6, 6)),
+    "S": sparse.random(4, 6, 0.5, random_state=1).tocsr(),
+    "I": np.eye(2),
+    "ints": np.array([2, 0, 1, 1, 4, 0]),
+    "u32": u.astype(np.float32),
+    "frame": pd.DataFrame({"a": u, "b": [1, np.nan, 3, 2, 5, 4]}, index=list("uvwxyz")),
+    "frozen": stats.gamma(2.0, scale=3.0),
+    "normal2": stats.multivariate_normal([0, 1], [[2, 0.5], [0.5, 1]]),
+    "line": interpolate.interp1d(grid, np.sin(grid)),
+    "cubic": interpolate.interp1d(
+        grid, np.sin(grid), "cubic", bounds_error=False, fill_value=(1, 2)
+    ),
+    "rows": interpolate.interp1d(grid, np.outer(grid, u) ** 2, axis=0, fill_value="extrapolate"),
+    "spline": interpolate.CubicSpline(grid, np.sin(grid)),
+    "smooth": interpolate.UnivariateSpline(grid, np.sin(grid), s=1, ext=3),
+    "pchip": interpolate.PchipInterpolator(grid, np.sin(grid), extrapolate=False),
+    "bspline": interpolate.make_interp_spline(grid, np.sin(grid), k=2),
+    "table": interpolate.RegularGridInterpolator(
+        (grid, u), np.outer(np.sin(grid), u), bounds_error=False, fill_value=-1.0
+    ),
+}
+TEMPLATE = """def function(t):
+    a, b, c = t[:3]
+    M = t.reshape(2, 3)
+    K = M @ M.T + I
+    result = np.ravel(np.array({}))
+    return np.sum(result * np.cos(np.arange(result.size)))
+"""
+
+SMOOTH = """
+t[::-1] * t[[0, 0, 1, 5, -1, 2]] / (1 + t[None].T ** 2)
+[M.sum(axis=0), M.mean(0), M.var(axis=0, ddof=1), M.std(0), M.prod(0), M.max(0), np.ptp(M, 0)]
+[np.nansum(t * frame.b.values), np.nanmean(t * frame.b.values), np.nanstd(t * frame.b.values)]
+np.concatenate([M.cumsum(1).ravel(), t.cumprod(), np.diff(t, 2), np.diff(t, prepend=0)])
+np.hstack([np.roll(t, 2), np.tile(t[:2], 2), np.repeat(t, ints), np.flip(t), np.delete(t, 1), a])
+np.vstack([np.column_stack([t, u]), np.stack([t, u], axis=1), np.c_[t, u]])
+np.r_[a, t, 0.0, np.append(t, b), np.insert(t, 1, c), np.pad(t, 2), np.pad(t, 1, mode="edge")]
+np.block([[K, I], [np.diag(t[:2]), np.tril(K)]]) + linalg.block_diag(K, I) + linalg.toeplitz(t[:4])
+np.meshgrid(t, u[:2])[0] * np.full((2, 6), a) + np.full_like(u, b) + np.linspace(a, b, 6)
+np.split(t, 3)[1] * np.take(t, [1, 4]) + np.diag(K) + np.trace(K) + np.logspace(c, a, 2)
+np.clip(t, 0, a + 0.9) + np.where(t > 1, t, u) + np.select([t < 0, t > 2], [u, t], 5) + np.sinc(t)
+np.polyval(t[:3], u) + np.poly1d(t)(u) + np.polynomial.polynomial.polyval(u, t)
+np.polynomial.legendre.legval(u, t) + np.polynomial.chebyshev.chebval(t, u)
+np.gradient(t) + np.gradient(t**2, u) + np.average(t, weights=u) + np.median(t) + np.sort(t)
+np.cross(t[:3], t[3:]) + np.outer(t, u)[1, :3] + np.kron(t[:3], [a])
+[np.trapezoid(t, u), np.trapezoid(u, t), integrate.simpson(t, x=u), np.linalg.norm(t), np.vdot(t, u)]
+integrate.cumulative_trapezoid(t, u, initial=0) + np.maximum.accumulate(t) + np.logaddexp.reduce(t)
+np.add.outer(t, u) @ A + A.dot(t) + np.bincount(ints, weights=t, minlength=6) + (S @ t).sum()
+np.einsum("ij,kj,k->i", M, M, t[:2]) + np.einsum("ii", K) + np.einsum("...j,j", M, u[:3])
+np.tensordot(M, M.T, 1) + np.linalg.matrix_power(K, 3) + np.inner(M, M) + np.einsum("ii->i", K)
+np.linalg.cholesky(K) + linalg.cholesky(K) + np.linalg.inv(K) + linalg.inv(K) + linalg.expm(-K)
+np.linalg.solve(K, M) + linalg.solve(K, M, assume_a="pos") + linalg.cho_solve(linalg.cho_factor(K), M)
+linalg.solve_triangular(K, t[:2], lower=True) + np.linalg.slogdet(K).logabsdet + np.linalg.det(K)
+np.linalg.inv(np.stack([K, K + I])) * np.linalg.det(np.stack([K, K + I]))
+special.softmax(M, 1) + special.log_softmax(M) + special.logsumexp(M, 0) + special.logsumexp(t, b=u)
+special.erf(t) + special.expit(t) + special.gammaln(t) + special.xlogy(ints, t**2) + special.j1(t)
+np.abs(np.exp(1j * t) / (1 + 1j * a * u) + np.sqrt(t + 2j)) + np.angle((t + 1j) ** 3) + np.tanh(t + 1j).imag
+np.real(np.conj(t + 1j) @ (u * 1j + t)) + np.abs(np.fft.rfft(t)) ** 2
+special.wofz(5 * t + 1j * u * a**2).real + special.wofz(t + 1e-6j).real + special.wofz(t + 1j).imag
+np.r_[np.percentile(t, [10, 60]), spatial.distance.squareform(spatial.distance.pdist(M.T))[1], stats.gamma(b**2).mean()]
+np.fft.irfft(np.fft.rfft(t) * np.exp(1j * a * u[:4]))
+np.r_[np.convolve(t, u[:4], "same"), np.convolve(u[:3], t), np.convolve(t[:2], t, "valid"), np.correlate(t, u[:2], "same")]
+signal.fftconvolve(np.outer(t, u), M, mode="same") + ndimage.convolve(np.outer(t, u), M) + signal.convolve2d(A, M, "same")
+ndimage.gaussian_filter1d(t, 2.0) + ndimage.gaussian_filter(u, 0.4 + a**2 / 9, mode="nearest") + ndimage.uniform_filter1d(t, 4)
+ndimage.convolve1d(t, u[:4], mode="wrap") + ndimage.correlate1d(u, t[:4], mode="constant", cval=2.0)
+signal.lfilter([1, b], [2, c, 0.1], u) + signal.savgol_filter(t, 5, 2) + np.hstack(signal.lfilter([a], [1, c], t, zi=[b]))[1:]
+np.interp(t, u, u**2) + np.interp(u, grid[4:10], t, left=1.0) + np.interp(u, grid + a, np.sin(grid))
+line(t) + cubic(t) + spline(t) + smooth(t) + pchip(t) + bspline(t) + rows(a)
+interpolate.CubicSpline(u, t)(u * b) + interpolate.interp1d(u, t, "cubic")(1.0) + interpolate.interp1d(grid + a, grid**2)(u)
+table(np.column_stack([t, u * 0.9])) + table((a, 1.0)) + table([a, b])
+[(a * frame.b).sum(), np.mean(frame.b - t), (frame.b * b).std(), np.std(frame["b"] * b), (c * frame.a).abs().max()]
+(a * frame.a + frame.a[::-1] * b).values + (frame[["a"]] @ t[:1]).to_numpy() + np.exp(c * frame.a).iloc[2]
+frozen.logpdf(t**2) + normal2.logpdf(M.T).sum() + stats.norm(a, scale=b).cdf(u) + stats.norm.logsf(t)
+stats.multivariate_normal.logpdf(A[:, :2], mean=t[:2], cov=K) + stats.multivariate_normal(t[:2], K).pdf(u[:2])
+[stats.dirichlet.logpdf(special.softmax(t), u), stats.dirichlet([1, 2]).pdf([special.expit(a)]), stats.multinomial.logpmf(ints, 8, special.softmax(t))]
+[math.sqrt(b), math.log(a, 10), math.atan2(a, c), math.lgamma(b), math.pow(b, c), math.asin(a), math.fsum(t)]
+[float(b) ** 2, 1 / float(a), math.exp(200 * a) * 1e-60, max(t), min(a, b, 1.0), abs(c), sum(t)]
+[u[u > a].sum(), np.sum((t[t > 0] - u[t > 0]) ** 2), t[t > 1].mean(), t[t > 0].max(), frame.b[frame.a > a].sum()]
+np.piecewise(t, [t < 0, t > 1], [lambda x: -x, lambda x: x**2, 3.0]) + np.vectorize(lambda x: x if x > 0 else x * x)(t)
+np.divide(t, ints, out=np.zeros(6), where=ints != 0) + np.nan_to_num(t * frame.b.values)
+"""
+STEPPED = """
+np.floor(t) + t // 0.3 + t % 0.7 + np.round(t, 1) + np.sign(t) + t.astype(int) + (t > 1) * 2
+[np.argmax(t), t.argmin(), np.count_nonzero(t > 0), (t > 0).sum(), len(u[u > a]), int(a), round(b), math.ceil(c)]
+u[np.clip(t.astype(int), -6, 5)] + A[int(abs(a)) % 6] + A[:, t.argmax()] + t[np.argsort(t)] + u[int(b)]
+[u[: int(a)].sum(), t[int(c) :].sum(), np.sum(u[np.where(t > 1)[0]])]
+np.searchsorted(u, t) + np.digitize(t, u) + np.isclose(t, u, atol=0.5) + (~(t > 0) | (t > 1) & (u < 1))
+(float(a) * u32 + 1).astype(float) + t.astype(np.float32)
+"""
+
+
+def function_of(expression, template=TEMPLATE):
+    text, name = template.format(expression), f"<{expression}>"
+    linecache.cache[name] = len(text), None, text.splitlines(True), name
+    exec(compile(text, name, "exec"), namespace := dict(NAMES))
+    return namespace["function"]
+
+
+@pytest.mark.parametrize("expression", SMOOTH.strip().splitlines())
+def test_values_and_gradients(expression):
+    assert_same(function_of(expression), X0, count=25, gradient=True)
+
+
+@pytest.mark.parametrize("expression", STEPPED.strip().splitlines())
+def test_values_of_steps(expression):
+    assert_same(function_of(expression), X0)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_distribution_inside_outside_and_at_the_edge_of_its_support(name):
+    distribution, family = getattr(stats, name), FAMILIES[name]
+    shapes = {"binom": "7, a", "betabinom": "7, a, b", "nbinom": "b, a", "genextreme": "c"}.get(
+        name, ", ".join("ab"[: distribution.numargs])
+    )
+    if hasattr(distribution, "logpmf"):
+        calls = [f"logpmf([-1, 0, 0.5, 1, 3, 7, 9, np.nan], {shapes})"]
+    else:
+        methods = ["logpdf", "pdf", *(["cdf", "sf"] if family.cdf else [])]
+        calls = [f"{each}(np.r_[u, -1], {shapes + ', ' * bool(shapes)}c, t[3])" for each in methods]
+        calls.append(f"logpdf([0, 1, np.nan], {shapes})")
+    for call in calls:
+        marked = f"np.nan_to_num(stats.{name}.{call}, nan=11.0, posinf=23.0, neginf=-37.0)"
+        assert_same(function_of(marked), X0, count=20, widest=1.5)
