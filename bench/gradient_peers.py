@@ -124,7 +124,7 @@ def eight_schools_stan():
             output_dir=folder.name,
         )
         draws = {name: values.values for name, values in fit.draws_xr(["z", "mu", "tau"]).items()}
-        reports = "".join(Path(name).read_text() for name in fit.runset.csv_files)
+        reports = "".join(Path(name).read_text() for name in fit.csv_files)
         return sum(map(float, re.findall(r"(\S+) seconds \(Total\)", reports))), draws
 
     return run

@@ -80,6 +80,24 @@ cdef class Hamiltonian(Kernel):
         self.goal, self.learning_length = goal, min(length, self.length)
         self.learnt, self.shortfall = 0, 0
 
+    def save(self):
+        gradient = np.array(<double[:self.dimension]><double*>self.sites[self.chosen].gradient)
+        progress = np.array([self.learnt, self.shortfall, self.phase == RESTING], dtype=float)
+        return Kernel.save(self) | {"gradient": gradient, "progress": progress}
+
+    def restore(self, saved, str prefix=""):
+        Kernel.restore(self, saved, prefix)
+        learnt, self.shortfall, resting = saved[prefix + "progress"]
+        self.learnt = int(learnt)
+        cdef Site site = self.sites[self.chosen]
+        if resting:
+            np.asarray(<double[:self.dimension]><double*>site.gradient)[:] = (
+                saved[prefix + "gradient"]
+            )
+            memcpy(site.row, self.current, self.width * sizeof(double))
+            self.metric.push(site.gradient, site.force)
+            self.phase = RESTING
+
     cdef void restart(self) noexcept nogil:
         self.phase = STALE
 
