@@ -31,13 +31,15 @@ def test_battery(case):
     battery.check_kernel(None, CASES[case], native=True)
 
 
-def test_a_small_gaussian_needs_no_trial_of_nuts():
-    assert_chose(fm.sample(normal, np.ones(3), seed=0), Metropolis, "gradients cannot pay")
+def test_a_small_but_costly_gaussian_needs_no_trial_of_nuts():
+    data = np.random.default_rng(0).normal(size=(2000, 1))
+    result = fm.sample(lambda x: -np.sum(np.log1p((data - x) ** 2)), np.ones(3), seed=0)
+    assert_chose(result, Metropolis, "gradients cannot pay")
 
 
 def test_many_dimensions_need_no_trial_of_the_mixture():
     result = fm.sample(normal, np.ones(300), seed=0)
-    assert_chose(result, NUTS, "in 300 dimensions")
+    assert_chose(result, NUTS, "than the Metropolis mixture could")
     assert result.kernel.metric.form == "diagonal"
 
 

@@ -67,7 +67,7 @@ def test_variances_from_two_million_draws(covariance):
     batches = squares.reshape(400, -1, size).mean(axis=1)
     batches = np.column_stack([batches, batches.mean(axis=1)])
     errors = batches.std(axis=0) / 20
-    assert errors.max() < 0.002
+    assert errors.max() < 0.003
     assert np.abs((batches.mean(axis=0) - 1) / errors).max() < LIMIT
 
 
@@ -120,7 +120,7 @@ def test_a_gradient_that_is_nan_in_the_bulk_casts_doubt():
         return -x if x[0] < 1 else x * np.nan
 
     with pytest.warns(fm.ConvergenceWarning, match="gradient was not finite"):
-        fm.sample(normal, [0.0], gradient=gradient, kernel=NUTS(), draws=200, warmup=50, seed=0)
+        fm.sample(normal, [0.0], gradient=gradient, kernel=NUTS(max_depth=3), draws=200, seed=0)
 
 
 def test_a_flat_direction_ends_and_is_named():

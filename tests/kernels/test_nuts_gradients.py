@@ -94,15 +94,15 @@ def test_noise_and_single_precision_are_no_mismatch(seed):
 
 
 def test_a_nan_gradient_at_the_start_is_an_error():
-    def cone(x):
-        return -np.sqrt(np.sum(x**2))
+    def steep(x):
+        return np.cbrt(x[0]) - np.sum(x**2)
 
-    message = r"respect to x\[0\] is nan at the starting point x\[0\]=0.0"
+    message = r"respect to x\[0\] is (nan|inf) at the starting point x\[0\]=0.0"
     with pytest.raises(ValueError, match=message):
-        fm.sample(cone, [0.0, 0.0], gradient=lambda x: x * np.nan)
+        fm.sample(steep, [0.0, 0.0], gradient=lambda x: x * np.nan)
     with pytest.raises(ValueError, match=message):
-        fm.sample(cone, [0.0, 0.0], kernel=NUTS())
-    assert fm.sample(cone, [0.0, 0.0], seed=0).converged  # no gradient was asked for
+        fm.sample(steep, [0.0, 0.0], kernel=NUTS())
+    assert fm.sample(steep, [0.0, 0.0], seed=0).converged  # no gradient was asked for
 
 
 def test_an_unknown_framework_is_refused():

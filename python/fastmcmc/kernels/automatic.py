@@ -18,9 +18,10 @@ from fastmcmc.kernels.hamiltonian import NUTS
 from fastmcmc.optimize.survey import Depth
 
 GRADIENT, MIXTURE = "NUTS", "the Metropolis mixture"
-MANY_DIMENSIONS = 40  # above which NUTS is tried first
 SHORTEST_TRIALS = 200  # steps of a warm-up of given length that has room to try both
 BLOCK_WORK = 5e5  # nominal nanoseconds of learning after a block
+JUDGING_WORK = 30  # to store one number of a draw, and to find its R-hat and ESS
+CURVED_HOPE = 0.4  # of its efficiency on a Gaussian, the most that the mixture keeps elsewhere
 TRIAL_SHARE = 0.25  # of the work that one kernel would need, which a trial of the other may take
 # Effective draws per step that the mixture reaches only where its fit is close. In a funnel it
 # stays well below, and can be wrong with no sign; NUTS gives one, by diverging.
@@ -68,7 +69,13 @@ class Trial:
     def draw_work(self) -> float:
         """For each effective draw."""
         efficiency = self.tuner.efficiency
-        return self.tuner.step_work / efficiency if efficiency else math.inf
+        work = self.tuner.step_work + JUDGING_WORK * self.tuner.dimension
+        return work / efficiency if efficiency else math.inf
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether NUTS found the posterior nearly Gaussian, or slowed by walls alone."""
+        return self.tuner.memory["gaussian"] or self.tuner.memory["walled"]
 
 
 class AutomaticTuner(Tuner):
@@ -78,6 +85,7 @@ class AutomaticTuner(Tuner):
         self, setting: Setting, streams: np.ndarray, memory: dict[str, Any] | None
     ) -> None:
         self.setting, self.streams = setting, streams
+        self.hopes = work_on_a_gaussian(setting)
         self.trials: dict[str, Trial] = {}
         self.room = math.inf  # steps that trials may still take
         # "open": the mixture was chosen without a trial of NUTS, which may yet take over.
@@ -93,7 +101,7 @@ class AutomaticTuner(Tuner):
             self.own |= {"reason": "there is no gradient", "open": False}
         elif len(setting.survey.modes) > 1:
             self.own |= {"reason": "it hops between the modes that were found", "open": False}
-        elif setting.target.dimension > MANY_DIMENSIONS:
+        elif self.hopes[GRADIENT] <= self.hopes[MIXTURE]:
             self.own["name"] = GRADIENT
         self.add_trial(self.own["name"], dict(memory["chosen"]) if memory else None)
 
@@ -160,45 +168,53 @@ class AutomaticTuner(Tuner):
             steps -= int(room - self.room)
         yield from self.chosen.warm_up(steps)
 
-    def least_gradient_work(self) -> float:
-        """What NUTS would need in all if the posterior were Gaussian."""
-        target = self.setting.target
-        leapfrog = target.gradient_work + rank_work(target.dimension, 0)
-        step = 3 * target.dimension**0.25 * leapfrog
-        return 3 * BLOCK_WORK + step * (2 * self.setting.target_ess + 40 * len(self.units))
-
     def compare(self) -> Iterator[int]:
-        goal, dimension = self.setting.target_ess, self.setting.target.dimension
-        rival = math.inf  # what the mixture would need
-        if dimension <= MANY_DIMENSIONS:
-            least = self.least_gradient_work()
-            yield from self.run(MIXTURE, lambda t: t.spent > TRIAL_SHARE * least and not close(t))
+        """Try first the kernel that a Gaussian would favour, and the other only if it could win."""
+        goal, hopes = self.setting.target_ess, self.hopes
+        if hopes[MIXTURE] < hopes[GRADIENT]:
+            most = hopes[MIXTURE] / 2
+            yield from self.run(MIXTURE, lambda trial: trial.spent > most and not close(trial))
             mixture = self.trials[MIXTURE]
-            rival = goal * mixture.draw_work
-            if close(mixture) and rival < least:
+            if close(mixture) and goal * mixture.draw_work < hopes[GRADIENT]:
                 self.switch(MIXTURE, "it fits the posterior so closely that gradients cannot pay")
                 return
 
-        yield from self.run(GRADIENT, is_misled)
+        yield from self.run(GRADIENT, lambda trial: is_misled(trial) or self.is_outdone(trial))
         nuts, self.own["open"] = self.trials[GRADIENT], False
         rate, needed = nuts.tuner.memory["divergence_rate"], goal * nuts.draw_work
+        tried = self.trials.get(MIXTURE)
         if is_misled(nuts):
             self.own["divergence_rate"] = rate
             self.switch(MIXTURE, "the gradient misleads, as it does at steps and on plateaus")
-        elif MIXTURE not in self.trials:
-            self.switch(GRADIENT, f"in {dimension:,} dimensions, gradients pay")
-        elif rate > 0 and not close(mixture):
-            self.switch(GRADIENT, "the posterior is hard, and its divergences can reveal a bias")
+        elif rate >= ALARMING_RATE or (rate and not (tried and close(tried))):
+            self.switch(GRADIENT, "the posterior is hard, and divergences can reveal a bias")
+        elif not tried and needed < hopes[MIXTURE] / (1 if nuts.is_plain else CURVED_HOPE):
+            self.switch(GRADIENT, "it needs less work than the Metropolis mixture could")
         else:
-            if rival < 4 * needed:
-                yield from self.run(MIXTURE, lambda t: t.spent > TRIAL_SHARE * needed)
+            if not tried or goal * tried.draw_work < 4 * needed:
+                yield from self.challenge(nuts)
+            mixture = self.trials[MIXTURE]
             ratio = mixture.draw_work / nuts.draw_work
-            if ratio < 1 and close(mixture) and rate < ALARMING_RATE:
+            if ratio < 1 and (close(mixture) or nuts.tuner.memory["walled"]):
                 self.switch(MIXTURE, f"in warm-up, NUTS took {1 / ratio:.1f} times the work")
             elif 1 <= ratio < math.inf:
                 self.switch(GRADIENT, f"in warm-up, Metropolis took {ratio:.1f} times the work")
             else:
                 self.switch(GRADIENT, "in warm-up, no proposal fitted the posterior closely")
+
+    def is_outdone(self, nuts: Trial) -> bool:
+        """Whether walls, which no tuning removes, make the mixture worth a trial first."""
+        memory, needed = nuts.tuner.memory, self.setting.target_ess * nuts.draw_work
+        return memory["windows"] >= 2 and memory["walled"] and needed > 2 * self.hopes[MIXTURE]
+
+    def challenge(self, nuts: Trial) -> Iterator[int]:
+        """Try the mixture. One chain that sticks in a tail spoils a trial, so it may get two."""
+        most = TRIAL_SHARE * self.setting.target_ess * nuts.draw_work
+        yield from self.run(MIXTURE, lambda trial: trial.spent > most)
+        mixture = self.trials[MIXTURE]
+        if mixture.finished and mixture.draw_work > nuts.draw_work and self.is_outdone(nuts):
+            mixture.blocks, mixture.finished = mixture.tuner.warm_up(None), False
+            yield from self.run(MIXTURE, lambda trial: trial.spent > most)
 
     def begin_sampling(self) -> None:
         self.trials = {self.own["name"]: self.trials[self.own["name"]]}
@@ -231,6 +247,19 @@ class AutomaticTuner(Tuner):
         if name == GRADIENT:
             name = f"{name} with a {self.chosen.memory['metric'].form} metric"
         return [f"Chose {name}: {reason or 'warm-up was cut short'}.", *self.chosen.notes()]
+
+
+def work_on_a_gaussian(setting: Setting) -> dict[str, float]:
+    """What each kernel needs, warm-up included, where it does best. The constants are fitted."""
+    target, size, goal = setting.target, setting.target.dimension, setting.target_ess
+    leapfrogs = 3 if size < 50 else 2.2 * size**0.25
+    trajectory = leapfrogs * (target.gradient_work + rank_work(size, 0)) + JUDGING_WORK * size
+    proposal = target.work + 60 + (8 + JUDGING_WORK) * size + 0.35 * size**2
+    proposals = (goal + 100 + 20 * size) * (1.8 + size / 14)
+    return {
+        GRADIENT: 2 * BLOCK_WORK + (1.5 * goal + 300) * trajectory,
+        MIXTURE: 6 * BLOCK_WORK + 1e4 * size**2 + proposals * proposal,
+    }
 
 
 def close(mixture: Trial) -> bool:

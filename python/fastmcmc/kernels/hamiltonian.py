@@ -1,7 +1,8 @@
 """Kernels that follow the gradient."""
 
+import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,13 +13,15 @@ from fastmcmc.kernels.hamiltonian_tuner import HamiltonianTuner
 from fastmcmc.optimize.survey import Depth
 from mcmc_core.hamiltonian import kernels as native
 
-MOST_LEARNT_STEPS = 1024
+MOST_LEARNT_DEPTH = 10
+QUARTER_ORBIT = math.pi / 2  # of a unit Gaussian, after which a draw and its square are fresh
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Hamiltonian(Kernel):
     """The settings that `NUTS` and `HMC` share."""
 
+    length_name: ClassVar[str]
     step_size: float | None = None
     metric: Any = None
     target_acceptance: float | None = None
@@ -74,12 +77,17 @@ class Hamiltonian(Kernel):
     def unit(self, dimension: int, width: int, stream: np.ndarray) -> Any:
         raise NotImplementedError
 
-    def length_for(self, step_size: float, duration: float) -> int:
-        """The unit's `length`, where a trajectory should last about `duration`."""
+    def trajectory(self, step_size: float, widest: float, gaussian: bool) -> tuple[float, int]:
+        """The step size and the unit's `length`, from the longest step that is accurate enough.
+
+        `widest` is the largest whitened standard deviation, and `gaussian` says that it is much
+        the same everywhere.
+        """
         raise NotImplementedError
 
-    def tuned(self, step_size: float, metric: Metric, duration: float) -> "Hamiltonian":
-        return replace(self, step_size=step_size, metric=metric, target_acceptance=None)
+    def tuned(self, step_size: float, length: int, metric: Metric) -> "Hamiltonian":
+        fixed: dict[str, Any] = {self.length_name: length, "target_acceptance": None}
+        return replace(self, step_size=step_size, metric=metric, **fixed)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -94,24 +102,31 @@ class NUTS(Hamiltonian):
         metric: The posterior's covariance (the inverse mass matrix) as a number, variances or a
             matrix, on the unconstrained scale of any `bounds`. "diagonal", "low-rank" or "dense"
             learns one of that form, and None learns whichever is cheapest for each effective draw.
-        target_acceptance: What the step size is tuned to. None begins at 0.8, and raises it if
-            trajectories diverge.
-        max_depth: A trajectory has fewer than 2**max_depth leapfrog steps.
+        target_acceptance: What the step size is tuned to. None takes 0.72 to 0.87, the less the
+            more Gaussian the posterior is, and up to 0.99 if trajectories diverge.
+        max_depth: A trajectory has fewer than 2**max_depth leapfrog steps. None is 10, or less
+            on a nearly Gaussian posterior, where the last doubling before a turn adds little.
     """
 
-    max_depth: int = 10
+    length_name: ClassVar[str] = "max_depth"
+    max_depth: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "max_depth", as_count(self.max_depth, "max_depth"))
-        if self.max_depth > native.MOST_DEPTH:
+        if self.max_depth is not None:
+            object.__setattr__(self, "max_depth", as_count(self.max_depth, "max_depth"))
+        if (self.max_depth or 0) > native.MOST_DEPTH:
             raise ValueError(f"max_depth must be at most {native.MOST_DEPTH}, got {self.max_depth}")
 
     def unit(self, dimension: int, width: int, stream: np.ndarray) -> Any:
         return native.NUTS(dimension, width, stream)
 
-    def length_for(self, step_size: float, duration: float) -> int:
-        return self.max_depth
+    def trajectory(self, step_size: float, widest: float, gaussian: bool) -> tuple[float, int]:
+        if self.max_depth or not gaussian:
+            return step_size, self.max_depth or MOST_LEARNT_DEPTH
+        # The draw lies about 2**(depth - 1) steps from the start.
+        depth = 1 + math.ceil(math.log2(0.85 * QUARTER_ORBIT * widest / step_size))
+        return step_size, min(max(depth, 2), MOST_LEARNT_DEPTH)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -127,6 +142,7 @@ class HMC(Hamiltonian):
             orbit can bring every trajectory back to its start.
     """
 
+    length_name: ClassVar[str] = "steps"
     steps: int | None = None
     jitter: float = 0.3
 
@@ -140,10 +156,9 @@ class HMC(Hamiltonian):
     def unit(self, dimension: int, width: int, stream: np.ndarray) -> Any:
         return native.HMC(dimension, width, stream, self.jitter)
 
-    def length_for(self, step_size: float, duration: float) -> int:
-        steps = duration / (step_size * (1 - self.jitter / 2))
-        return self.steps or round(min(max(steps, 1), MOST_LEARNT_STEPS))
-
-    def tuned(self, step_size: float, metric: Metric, duration: float) -> Hamiltonian:
-        fixed = replace(self, steps=self.length_for(step_size, duration))
-        return Hamiltonian.tuned(fixed, step_size, metric, duration)
+    def trajectory(self, step_size: float, widest: float, gaussian: bool) -> tuple[float, int]:
+        if self.steps:
+            return step_size, self.steps
+        duration = QUARTER_ORBIT * widest / (1 - self.jitter / 2)
+        steps = math.ceil(min(max(duration / step_size - 0.1, 1), 2**MOST_LEARNT_DEPTH))
+        return self.step_size or min(step_size, duration / steps), steps

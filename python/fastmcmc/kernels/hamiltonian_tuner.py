@@ -19,13 +19,17 @@ from fastmcmc.kernels.contract import Evidence, Setting, Tuner
 if TYPE_CHECKING:
     from fastmcmc.kernels.hamiltonian import Hamiltonian
 
-GOALS = (0.8, 0.93, 0.99)  # of acceptance: the first, and those tried after divergences
+GAUSSIAN_GOAL, USUAL_GOAL, CURVED_GOAL = 0.72, 0.8, 0.87  # of acceptance
+CAUTIOUS_GOALS = (0.95, 0.99)  # tried after divergences
+GAUSSIAN_MISFIT = 0.6  # the Fisher divergence up to which a posterior counts as nearly Gaussian
+CURVED_MISFIT = 0.15  # and, for each dimension, that from which its curvature varies much
 EARLY_DEPTHS = (4, 5, 6, 8)  # long trajectories under a poor metric teach no more than short ones
 FIRST_DRAWS = 96  # of all chains, in the first window
 FEWEST_DRAWS = 16  # that a metric is fitted to
 MOST_WINDOWS = 8
+WINDOW_SHARE = 0.1  # of the steps of sampling: a window this short repays a slightly better metric
 WINDOW_BYTES = 2**27
-QUARTER_ORBIT = math.pi / 2
+GAUSSIAN_EFFICIENCY = 0.55  # known better than a short window can measure it
 MOST_RETUNINGS = 2
 
 
@@ -60,8 +64,10 @@ class HamiltonianTuner(Tuner):
         self.memory = memory or {
             "metric": self.first_metric(),
             "step_size": kernel.step_size or min(0.9, 1.3 * self.dimension**-0.25),
-            "goal": kernel.target_acceptance or GOALS[0],
-            "duration": QUARTER_ORBIT,
+            "goal": kernel.target_acceptance or USUAL_GOAL,
+            "widest": 1.0,
+            "gaussian": False,
+            "walled": False,
             "leapfrogs": 7.0,
             "windows": 0,
             "retunings": 0,
@@ -90,14 +96,16 @@ class HamiltonianTuner(Tuner):
         return given
 
     def apply(self) -> None:
-        metric, step_size = self.memory["metric"].build(), self.memory["step_size"]
-        length = self.given.length_for(step_size, self.memory["duration"])
+        metric, (step_size, length) = self.memory["metric"].build(), self.trajectory()
         for unit in self.units:
             unit.use(metric, step_size, length)
 
     def kernel(self) -> "Hamiltonian":
+        return self.given.tuned(*self.trajectory(), self.memory["metric"])
+
+    def trajectory(self) -> tuple[float, int]:
         memory = self.memory
-        return self.given.tuned(memory["step_size"], memory["metric"], memory["duration"])
+        return self.given.trajectory(memory["step_size"], memory["widest"], memory["gaussian"])
 
     @property
     def step_work(self) -> float:
@@ -136,11 +144,11 @@ class HamiltonianTuner(Tuner):
             self.apply()
 
     def tune_step(self, window: Window) -> None:
-        """Pool the chains' step sizes, then allow for an acceptance of 2 Φ(-c · step²)."""
+        """Pool the chains' step sizes, then allow for the acceptance that they gave."""
         if self.given.step_size or not window.steps:
             return
         rate = min(max(float(window.later("accepted").mean()), 1e-3), 1 - 1e-6)
-        factor = min(max(math.sqrt(ndtri(self.memory["goal"] / 2) / ndtri(rate / 2)), 0.25), 2)
+        factor = min(max(step_factor(rate, self.memory["goal"]), 0.25), 2)
         pooled = math.exp(np.log(window.later("step_size")).mean())
         self.memory["step_size"] = min(max(factor * pooled, 1e-100), 1e100)
 
@@ -154,7 +162,8 @@ class HamiltonianTuner(Tuner):
         memory["leapfrogs"] = float(window.later("leapfrogs").mean())
         divergent, blocked = window.later("divergent"), window.later("blocked")
         memory["undefined_rate"] = float((divergent * blocked).mean())
-        memory["divergence_rate"] = float(divergent.mean()) - memory["undefined_rate"]
+        usual = window.later("step_size") < 1.25 * memory["step_size"]  # not just tried out
+        memory["divergence_rate"] = float((divergent * (1 - blocked) * usual).mean())
         settled = memory["windows"] > 1 and self.judge_mixing(window)
         pool.append(window.table if settled else window.table[:, window.steps // 3 :])
         rows = np.concatenate(pool, axis=1).reshape(-1, window.table.shape[2])
@@ -163,16 +172,44 @@ class HamiltonianTuner(Tuner):
         if len(rows) < FEWEST_DRAWS:
             return False
         scores = Scores.of(rows[:, :dimension], rows[:, -dimension:])
-        walled = blocked.mean() > 0.02
+        memory["walled"] = bool(blocked.mean() > 0.02)
         curvature = scores.curvature(memory["metric"])
         memory["stiffness"] = memory["step_size"] * curvature
-        steady = not self.given.learns_metric or self.refit(scores, curvature, walled)
-        if walled:  # a longer trajectory would only be rejected more often
-            memory["duration"] = min(QUARTER_ORBIT, memory["step_size"] * memory["leapfrogs"])
-        elif "depth" not in window.columns:
-            widest = memory["metric"].whiten(scores.offsets).std(axis=0).max()
-            memory["duration"] = QUARTER_ORBIT * float(widest)
-        return settled and steady
+        unseen = scores.halves()[1]
+        before = misfit = unseen.divergence(memory["metric"])
+        if self.given.learns_metric:
+            misfit = self.refit(scores, unseen, curvature, before)
+        self.plan_trajectories(scores, misfit)
+        memory["misfit"] = misfit
+        sampling = self.setting.target_ess / (self.efficiency or 1) / len(self.units)
+        worthwhile = not memory["gaussian"] and 2 * window.steps < WINDOW_SHARE * sampling
+        return settled and before - misfit < 0.3 * misfit + 0.3 and not worthwhile
+
+    def plan_trajectories(self, scores: Scores, misfit: float) -> None:
+        memory = self.memory
+        smooth = not (memory["walled"] or memory["divergence_rate"] or self.is_misled)
+        memory["gaussian"] = smooth and misfit < GAUSSIAN_MISFIT and not memory["retunings"]
+        if memory["gaussian"]:  # a direction of width w adds (w - 1/w)² to the misfit
+            memory["widest"] = (math.sqrt(misfit) + math.sqrt(misfit + 4)) / 2
+            if memory["windows"] > 1:
+                memory["efficiency"] = GAUSSIAN_EFFICIENCY
+        elif memory["walled"]:  # a longer trajectory would only be rejected more often
+            memory["widest"] = min(1.0, memory["step_size"] * memory["leapfrogs"] / 2)
+        else:
+            widest = float(memory["metric"].whiten(scores.offsets).std(axis=0).max())
+            memory["widest"] = widest if 0 < widest < math.inf else 1.0
+        if self.tunes_goal and memory["goal"] not in CAUTIOUS_GOALS:
+            curved = memory["divergence_rate"] or misfit > CURVED_MISFIT * self.dimension
+            curved = curved and not memory["walled"]
+            self.aim(GAUSSIAN_GOAL if memory["gaussian"] else CURVED_GOAL if curved else USUAL_GOAL)
+
+    @property
+    def tunes_goal(self) -> bool:
+        return self.given.step_size is None and self.given.target_acceptance is None
+
+    def aim(self, goal: float) -> None:
+        self.memory["step_size"] *= step_factor(self.memory["goal"], goal)
+        self.memory["goal"] = goal
 
     def judge_mixing(self, window: Window) -> bool:
         """Sets `efficiency`, and says whether the chains have forgotten where they began."""
@@ -183,34 +220,32 @@ class HamiltonianTuner(Tuner):
         self.memory["efficiency"] = min(1.0, math.sqrt(ess.min() * np.median(ess)) / draws)
         return bool(not np.isnan(rhat[:-1]).any() and np.nanmax(rhat) < 1.25)
 
-    def refit(self, scores: Scores, curvature: float, walled: bool) -> bool:
-        """Take a better metric if there is one, and say whether the old one was nearly as good."""
+    def refit(self, scores: Scores, unseen: Scores, curvature: float, misfit: float) -> float:
+        """Take a metric that fits `unseen` better, if there is one. Returns the new misfit."""
         memory, work = self.memory, self.setting.target.gradient_work
-        metric = fitted_metric(scores, work, self.form, most_growth=2 if walled else 1e3)
+        metric = fitted_metric(scores, work, self.form, most_growth=2 if memory["walled"] else 1e3)
         if metric is None:
-            return False
-        unseen = scores.halves()[1]
-        before, after = unseen.divergence(memory["metric"]), unseen.divergence(metric)
-        if after < before or walled or not math.isfinite(before):
-            change = curvature / (scores.curvature(metric) or math.inf)
-            if not self.given.step_size and 0 < change < math.inf:
-                stretched = memory["step_size"] * change
-                memory["step_size"] = min(stretched, max(memory["step_size"], 1.0))
-            memory["metric"] = metric
-        return before - after < 0.3 * after + 0.3
+            return misfit
+        new_misfit = unseen.divergence(metric)
+        if new_misfit >= misfit and not memory["walled"]:  # gradients do not see a wall
+            return misfit
+        change = curvature / (scores.curvature(metric) or math.inf)
+        if not self.given.step_size and 0 < change < math.inf:
+            memory["step_size"] = min(memory["step_size"] * change, max(memory["step_size"], 1.0))
+        memory["metric"] = metric
+        return new_misfit
 
     def try_harder(self, evidence: Evidence) -> Iterator[int] | None:
         """Take smaller steps after divergences; learn again if mixing is far worse than it was."""
         memory, given = self.memory, self.given
-        higher = [goal for goal in GOALS if goal > memory["goal"]]
-        free = given.step_size is None and given.target_acceptance is None
-        if divergences.cast_doubt(evidence) and free and higher:
-            memory["step_size"] *= math.sqrt((1 - higher[0]) / (1 - memory["goal"]))
-            memory["goal"] = higher[0]
+        higher = [goal for goal in CAUTIOUS_GOALS if goal > memory["goal"]]
+        if divergences.cast_doubt(evidence) and self.tunes_goal and higher:
+            self.aim(higher[0])
             self.apply()
             return self.warm_up(None)
         expected = (self.efficiency or 0) * len(self.units) * evidence.steps
-        disappointed = expected > self.setting.target_ess and evidence.ess < 0.03 * expected
+        share = 0.15 if memory["gaussian"] else 0.03
+        disappointed = expected > 500 and evidence.ess < share * expected and not evidence.mixed
         if disappointed and given.learns_metric and memory["retunings"] < MOST_RETUNINGS:
             memory["retunings"] += 1
             return self.warm_up(None)
@@ -223,9 +258,14 @@ class HamiltonianTuner(Tuner):
 
     def notes(self) -> list[str]:
         goal = self.memory["goal"]
-        if goal == (self.given.target_acceptance or GOALS[0]):
+        if not self.tunes_goal or goal not in CAUTIOUS_GOALS:
             return []
         return [f"Trajectories diverged, so the target acceptance was raised to {goal}."]
+
+
+def step_factor(acceptance: float, goal: float) -> float:
+    """The change of step size that reaches `goal`, if acceptance falls as 2 Φ(-c · step²)."""
+    return math.sqrt(ndtri(goal / 2) / ndtri(acceptance / 2))
 
 
 def typical(rows: Array, dimension: int) -> Array:
