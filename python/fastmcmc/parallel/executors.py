@@ -53,6 +53,10 @@ class Remote:
         payload = self.payload if with_job else None
         return self.executor.submit(worker.run_remote, self.key, payload, *task)
 
+    def cancel(self, futures: list[Any]) -> None:
+        for future in futures:
+            future.cancel()
+
     def close(self) -> None:
         """A user's executor is left running."""
 
@@ -84,6 +88,9 @@ class Processes(Remote):
                 env={name: os.environ.get(name, threads) for name in THREAD_VARIABLES},
             )
         return super().submit(task, with_job=with_job)
+
+    def cancel(self, futures: list[Any]) -> None:
+        self.close()  # which also ends the calls that are under way
 
     def close(self) -> None:
         executor, self.executor = self.executor, None

@@ -58,7 +58,6 @@ class Pool:
                 death = error
             if attempt < self.link.attempts:
                 logger.warning("fastmcmc: a worker died, so its work is done again")
-                self.link.close()
         raise WorkerError(
             f"a worker died or its task was cancelled ({type(death).__name__}). If that recurs, "
             "the function crashes or runs out of memory: call it without workers to see where"
@@ -87,9 +86,8 @@ class Pool:
                 if not keep_going and isinstance(outcomes[-1], Exception):
                     break
         finally:
-            if len(outcomes) < len(items) and self.link.attempts == 1:
-                for future in futures:
-                    future.cancel()
+            if len(outcomes) < len(items):
+                self.link.cancel(futures)
         self.call_seconds = seconds / max(1, len(outcomes))
         return outcomes
 

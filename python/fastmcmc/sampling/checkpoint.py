@@ -87,6 +87,8 @@ class Checkpoint:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self.stack.close()
+        if error is None:
+            self.heed_signal()
         if isinstance(error, ResumeError) and self.earlier:
             error.args = (
                 f"{self.path} is unchanged; {error}. For a new run, give another checkpoint path",
@@ -95,6 +97,11 @@ class Checkpoint:
     def terminate(self, *_: object) -> None:
         if not self.terminated:  # a second signal must not cut the last save short
             self.terminated = True
+            raise SystemExit(128 + signal.SIGTERM)
+
+    def heed_signal(self) -> None:
+        """The function may have swallowed the exit. Its values since then mean nothing."""
+        if self.terminated:
             raise SystemExit(128 + signal.SIGTERM)
 
     def records(self) -> Iterator[tuple[int | None, list[Entry]]]:
@@ -130,8 +137,7 @@ class Checkpoint:
         )
 
     def note(self, snapshot: Snapshot) -> None:
-        if self.terminated:  # the function swallowed the exit, so its last values mean nothing
-            raise SystemExit(128 + signal.SIGTERM)
+        self.heed_signal()
         self.snapshot = snapshot
 
     def save_if_due(self) -> None:

@@ -77,6 +77,8 @@ def restore(run: "Run", earlier: Result, state: State) -> None:
     if earlier.warmup_draws is not None and earlier.warmup_log_prob is not None:
         run.warmup_tables = [np.dstack([earlier.warmup_draws, earlier.warmup_log_prob])]
     messages.require_memory(run.options, run.store)
+    if run.checkpoint and table.nbytes > run.max_memory:
+        run.max_memory = np.inf  # these were asked for by `draws`, so none is dropped now
     if table.nbytes > run.store.window:
         run.store.set_aside(table)
     else:

@@ -65,6 +65,7 @@ class Run:
         self.engine.evaluations = problem.evaluations
         self.patience = options.max_evaluations or options.default_budget(problem.target.native)
         self.budget = math.inf if options.draws and not options.max_evaluations else self.patience
+        self.max_memory = math.inf if options.draws else options.max_memory
         self.progress = Progress(options.progress)
         self.phase, self.warmup_steps, self.next_look, self.next_check = "searching", 0, 0, 0
         self.step_evaluations = float(options.chains)  # of all chains, in the last block
@@ -106,7 +107,9 @@ class Run:
                 reason not in ("converged", "draws", "doubt", "no progress")
                 and self.store.steps >= self.store.thin
             ):
-                self.judge()
+                if self.checkpoint:
+                    self.checkpoint.save()
+                self.judge(in_haste=reason == "max_time")
             result = self.result(reason)
             if self.checkpoint:
                 self.checkpoint.finish(result, judged=self.state is not None)
@@ -264,10 +267,10 @@ class Run:
     def take_steps(self, last: int, reach: int) -> None:
         """Up to step `last`. The store is thinned and sized for a run that goes on to `reach`."""
         assert self.tuner is not None
-        store, options = self.store, self.options
+        store = self.store
         while store.steps < last:
             self.engine.restart_journal(None)  # between these steps, the state says it all
-            store.reserve(reach, math.inf if options.draws else options.max_memory)
+            store.reserve(reach, self.max_memory)
             self.engine.run(self.tuner.units, min(last - store.steps, store.room), store)
             if store.steps < last:
                 assert self.checkpoint is not None
@@ -277,10 +280,10 @@ class Run:
     def overview(self) -> Array:
         """The draws that are judged. Fewer will do to show that a run is far too short."""
         store, target = self.store, self.options.target_ess
-        hopeless = store.chains * (store.steps // store.thin) < target / 4
-        return store.overview(0 if hopeless else JUDGED_DRAWS * target)
+        too_short = store.chains * (store.steps // store.thin) < target / 4
+        return store.overview(0 if too_short else JUDGED_DRAWS * target)
 
-    def judge(self) -> Evidence:
+    def judge(self, *, in_haste: bool = False) -> Evidence:
         """Sets `mixing` and `doubts`."""
         assert self.tuner is not None
         store, size, space = self.store, self.space.layout.size, self.space
@@ -302,7 +305,7 @@ class Run:
             self.deadline = math.inf  # the checks are short, and the verdict depends on them
             self.verify(table[:4, -1, :first])
             self.doubts += checks.not_a_number_doubts(self.engine, space, evidence)
-        struggling = 0.05 < self.engine.evaluations / self.patience < 0.95
+        struggling = not in_haste and 0.05 < self.engine.evaluations / self.patience < 0.95
         self.hopeless = False
         if self.kernel.checks_peak and (evidence.mixed or struggling) and draws.shape[1] > 1:
             found = checks.peak_doubts(self.engine, space, evidence)
@@ -350,5 +353,7 @@ class Run:
     def result(self, reason: str | None) -> Result:
         result = reporting.report(self, reason)
         if self.checkpoint and self.store.earlier:
-            return replace(result, table=self.checkpoint.table())
+            table, state = self.checkpoint.table(), self.state
+            whole = state is not None and table.shape[1] >= state.steps // self.store.thin
+            return replace(result, table=table, state=state if whole else None)
         return result

@@ -1,0 +1,194 @@
+"""Checkpoints and workers: exactness after kill -9, cost, memory and speed-up.
+
+python -m bench.long_runs [kills] [loss] [cost] [memory] [compute] [sleep] [chains]
+"""
+
+import logging
+import multiprocessing
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+import fastmcmc as fm
+from bench.timing import format_time, print_table
+from fastmcmc import engine
+from fastmcmc.sampling import checkpoint
+
+X = np.linspace(0, 10, 50)
+Y = 2 + 0.5 * X + np.random.default_rng(0).normal(0, 0.7, 50)
+START = {"intercept": 1.0, "slope": 1.0, "scatter": 1.0}
+BOUNDS = {"scatter": (0, None)}
+KILLS = 50
+
+
+def line(p):
+    residuals = (Y - p["intercept"] - p["slope"] * X) / p["scatter"]
+    return -0.5 * np.sum(residuals**2) - 50 * np.log(p["scatter"])
+
+
+def fit(function=line, **options):
+    defaults = {"bounds": BOUNDS, "seed": 1, "progress": False}
+    return fm.sample(function, START, **defaults | options)
+
+
+def timed(call, *args, **options):
+    started = time.perf_counter()
+    found = call(*args, **options)
+    return time.perf_counter() - started, found
+
+
+def kernels():
+    k = fm.kernels
+    return {
+        "default": None,
+        "NUTS": k.NUTS(),
+    }
+
+
+def killed_run(path, options):
+    """Saves as often as it can, so that many of the kills fall in the middle of a write."""
+    engine.PAUSE_INTERVAL, checkpoint.INTERVALS = 5e-4, (0, 0)
+    fit(checkpoint=path, **options)
+
+
+def kills(folder):
+    rng, rows, path = np.random.default_rng(), [], folder / "killed.fmc"
+
+    def launch(options):
+        path.unlink(missing_ok=True)
+        process = multiprocessing.get_context("fork").Process(
+            target=killed_run, args=(path, options)
+        )
+        process.start()
+        return process
+
+    for name, kernel in kernels().items():
+        for native in (True,) if name == "NUTS" else (True, False):
+            options = {"kernel": kernel, "native": native, "target_ess": 2e4 if native else 500}
+            expected, counts = fit(**options), Counter()
+            duration = timed(launch(options).join)[0]
+            while counts["kills"] < KILLS:
+                (process := launch(options)).join(rng.uniform(0, duration))
+                process.kill()
+                process.join()
+                if process.exitcode == 0 or not path.exists():
+                    continue
+                counts["sampling" if fm.load(path).state else "warm-up"] += 1
+                resumed = fit(checkpoint=path, **options)
+                counts["kills"] += 1
+                counts["identical"] += (
+                    np.array_equal(resumed.table, expected.table)
+                    and resumed.evaluations == expected.evaluations
+                )
+            found = [counts[key] for key in ("warm-up", "sampling", "identical")]
+            rows.append([name, "native" if native else "Python", *found])
+    print_table(
+        ["Kernel", "Function", "Killed before sampling", "While sampling", "Identical"], rows
+    )
+
+
+def loss(folder):
+    """The most work that a kill can lose is the longest time between two saves."""
+    path, saves, finished = folder / "loss.fmc", [time.perf_counter()], threading.Event()
+
+    def watch():
+        seen = None
+        while not finished.wait(0.02):
+            if path.exists() and seen != (seen := path.stat().st_mtime_ns):
+                saves.append(time.perf_counter())
+
+    threading.Thread(target=watch).start()
+    fit(lambda p: time.sleep(0.01) or line(p), checkpoint=path, native=False)
+    finished.set()
+    print(f"A 10 ms function: at most {np.diff(saves).max():.1f} s between {len(saves)} saves.\n")
+
+
+def cost(folder):
+    cases = {
+        "Python, 20,000 draws a chain": {"native": False, "draws": 20_000},
+        "native, 2e7 steps, thin=100": {"draws": 25_000, "thin": 100},
+        "native, 2e7 steps, all kept": {"draws": 2_500_000},
+        "native, until converged": {},
+    }
+    rows, path = [], folder / "cost.fmc"
+    for name, options in cases.items():
+        times = {None: [], path: []}
+        for _ in range(3):
+            for file, found in times.items():
+                path.unlink(missing_ok=True)
+                found.append(timed(fit, checkpoint=file, workers=1, **options)[0])
+        plain, saved = map(min, times.values())
+        rows.append([name, format_time(plain), format_time(saved), f"{saved / plain - 1:+.1%}"])
+    print_table(["Run", "Without", "With a checkpoint", "Cost"], rows)
+
+
+def memory(folder):
+    script = (
+        "import resource, sys; from bench.long_runs import fit\n"
+        "result = fit(draws=int(sys.argv[2]), checkpoint=sys.argv[1])\n"
+        "print(result, 'Peak:', resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024, 'MB.')"
+    )
+    for draws in 12_500_000, 13_000_000:  # 1e8 steps, and then that run extended
+        subprocess.run([sys.executable, "-c", script, folder / "long.fmc", str(draws)], check=True)
+    print(f"The file has {(folder / 'long.fmc').stat().st_size / 1e9:.1f} GB.\n")
+
+
+def compute(_):
+    def computing(p):
+        end = time.process_time() + 0.01
+        while time.process_time() < end:
+            pass
+        return line(p)
+
+    options = {"native": False, "draws": 100, "warmup": 50}
+    serial, first = timed(fit, computing, **options)
+    shared, second = timed(fit, computing, workers=2, **options)
+    assert np.array_equal(first.table, second.table)
+    print(
+        f"10 ms of computing: {serial:.1f} s, and {shared:.1f} s on 2 workers: {serial / shared:.2f}x.\n"
+    )
+
+
+def sleep(_):
+    """In serial the run takes at least its evaluations times 50 ms, so it is not waited for."""
+
+    def sleeping(p):
+        time.sleep(0.05)
+        return line(p)
+
+    seconds, result = timed(fit, sleeping, native=False, chains=32, workers=32)
+    serial = 0.05 * result.evaluations
+    print(
+        f"50 ms of sleep: {serial:.0f} s, and {seconds:.1f} s on 32 workers: {serial / seconds:.1f}x.\n"
+    )
+
+
+def chains(_):
+    rows = []
+    for count in 8, 32, 128:
+        results = [fit(native=False, chains=count, seed=seed) for seed in range(5)]
+        evaluations = statistics.median(result.evaluations for result in results)
+        ess = statistics.median(result.summary().ess_bulk.min() for result in results)
+        rows.append([count, f"{evaluations:,}", f"{evaluations // count:,}", f"{ess:,.0f}"])
+    print_table(["Chains", "Evaluations", "For each chain", "Bulk ESS"], rows)
+
+
+def main(names=()):
+    warnings.simplefilter("ignore", fm.ConvergenceWarning)
+    logging.getLogger("fastmcmc").setLevel(logging.ERROR)
+    studies = {f.__name__: f for f in (kills, loss, cost, memory, compute, sleep, chains)}
+    for name in names or studies:
+        with tempfile.TemporaryDirectory() as folder:
+            studies[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
