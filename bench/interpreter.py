@@ -3,9 +3,11 @@
 The posteriordb models need the POSTERIORDB environment variable.
 """
 
+import gc
 import sys
 import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +21,7 @@ HEADER = ["Python", "value", "speed-up", "with gradient", "ratio", "tracing", "f
 def measure(function, x0, args=(), batch=8):
     """One row of the table, and the speed-up. Times are for one point."""
     fm.trace(function, x0, args=args)  # imports, and parsing the source
+    gc.collect()
     start = time.perf_counter()
     traced = fm.trace(function, x0, args=args)
     tracing = time.perf_counter() - start
@@ -79,12 +82,13 @@ def decay(theta, x, y, error):
     return -0.5 * np.sum(((y - theta[0] * np.exp(-theta[1] * x)) / error) ** 2)
 
 
-def peak_memory(call):
+def memory(call):
+    """The call's result, the memory that it leaves in use, and its peak."""
     tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
+    result = call()
+    held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return f"{peak / 1e6:.1f} MB"
+    return result, f"{held / 1e6:.2f} MB", f"{peak / 1e6:.2f} MB"
 
 
 def time_long_data():
@@ -92,13 +96,15 @@ def time_long_data():
     x0, x = np.array([1.5, 0.7, -3.0]), rng.uniform(0, 5, 1_000_000)
     args = (x, 1.5 * x + rng.normal(size=x.size), rng.uniform(0.5, 1.5, x.size))
     for function in (line_with_scatter, decay):
-        target = fm.trace(function, x0, args=args)._traced.target
-        numpy = peak_memory(lambda function=function: function(x0, *args))
+        traced, held, _ = memory(partial(fm.trace, function, x0, args=args))
+        numpy = memory(partial(function, x0, *args))[2]
         for batch in (1, 8):
-            ours = peak_memory(lambda b=batch, t=target: t.fork(b)(np.tile(x0, (b, 1))))
+            ours = memory(lambda b=batch, t=traced: t._traced.target.fork(b)(np.tile(x0, (b, 1))))[
+                2
+            ]
             row = measure(function, x0, args, batch)[0]
-            rows.append([f"{function.__name__}, {batch} at a time", *row, ours, numpy])
-    print_table(["1e6 data points", *HEADER, "memory to evaluate", "NumPy's"], rows)
+            rows.append([f"{function.__name__}, {batch} at a time", *row, held, ours, numpy])
+    print_table(["1e6 data points", *HEADER, "snapshot", "workspace", "NumPy's temporaries"], rows)
 
 
 PARTS = {"idioms": time_idioms, "posteriors": time_posteriors, "long": time_long_data}

@@ -50,6 +50,12 @@ def rewritten(
                 new = node.graph.wrap(better)
         if new is not node:
             replaced[node] = new
+    return with_replacements(roots, order, replaced)
+
+
+def with_replacements(
+    roots: list[Node], order: list[Node], replaced: dict[Node, Node]
+) -> tuple[list[Node], list[Node]]:
     if not replaced:
         return roots, order
     roots = [replaced.get(root, root) for root in roots]

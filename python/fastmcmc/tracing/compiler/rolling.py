@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmcmc.tracing.compiler.rewriting import rebuilt
+from fastmcmc.tracing.compiler.rewriting import rebuilt, with_replacements
 from fastmcmc.tracing.graph.elementwise import ADD, DIVIDE, MULTIPLY, SUBTRACT, elementwise
 from fastmcmc.tracing.graph.indexing import CONCATENATE, VIEW, broadcast_to, concatenate, take, view
 from fastmcmc.tracing.graph.node import CONSTANT, Node, Operation, Value, ordered, shape_of
@@ -53,10 +53,7 @@ def rolled(
         new = rebuilt(node, replaced) if new is None else node.graph.wrap(new)
         if new is not node:
             replaced[node] = new
-    if not replaced:
-        return roots, order
-    roots = [replaced.get(root, root) for root in roots]
-    return roots, ordered(roots)
+    return with_replacements(roots, order, replaced)
 
 
 def _summands(node: Node) -> Sequence[Node]:
