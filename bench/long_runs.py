@@ -50,6 +50,7 @@ def kernels():
     return {
         "default": None,
         "NUTS": k.NUTS(),
+        "Gibbs": k.Gibbs({("intercept", "slope"): k.Metropolis(), "scatter": k.Slice()}),
     }
 
 
@@ -152,9 +153,7 @@ def compute(_):
     serial, first = timed(fit, computing, **options)
     shared, second = timed(fit, computing, workers=2, **options)
     assert np.array_equal(first.table, second.table)
-    print(
-        f"10 ms of computing: {serial:.1f} s, and {shared:.1f} s on 2 workers: {serial / shared:.2f}x.\n"
-    )
+    print(f"Computing: {serial:.1f} s; 2 workers: {shared:.1f} s, {serial / shared:.2f}x\n")
 
 
 def sleep(_):
@@ -166,9 +165,7 @@ def sleep(_):
 
     seconds, result = timed(fit, sleeping, native=False, chains=32, workers=32)
     serial = 0.05 * result.evaluations
-    print(
-        f"50 ms of sleep: {serial:.0f} s, and {seconds:.1f} s on 32 workers: {serial / seconds:.1f}x.\n"
-    )
+    print(f"Sleeping: {serial:.0f} s; 32 workers: {seconds:.1f} s, {serial / seconds:.1f}x\n")
 
 
 def chains(_):

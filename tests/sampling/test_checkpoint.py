@@ -63,11 +63,24 @@ def eager(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
+def conditional(x, rng):
+    return rng.normal(x[1] / 2, 0.5**0.5)
+
+
 RUNS = {
     "default": {"bounds": [(-9, 9), (None, None)]},
     "kept warm-up": {"warmup": 60, "keep_warmup": True, "draws": 40, "thin": 3},
     "fading": {"kernel": fm.kernels.Metropolis(adaptation=fm.adaptation.Fading()), "draws": 250},
     "NUTS": {"kernel": fm.kernels.NUTS(), "gradient": gradient, "warmup": 60, "draws": 60},
+    "HMC": {"kernel": fm.kernels.HMC(), "gradient": gradient, "draws": 40},
+    "slice": {"kernel": fm.kernels.Slice(), "draws": 60},
+    "Gibbs": {"kernel": fm.kernels.Gibbs({0: conditional, 1: fm.kernels.Slice()}), "draws": 60},
+    "random scan": {
+        "kernel": fm.kernels.Gibbs({0: fm.kernels.NUTS()}, scan="random"),
+        "gradient": gradient,
+        "draws": 40,
+    },
+    "integers": {"bounds": [(None, None), fm.Integer()], "draws": 60},
     "NUTS on a budget": {
         "kernel": fm.kernels.NUTS(),
         "gradient": gradient,

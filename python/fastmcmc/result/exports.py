@@ -10,7 +10,12 @@ import numpy as np
 if TYPE_CHECKING:
     from fastmcmc.result.result import Result
 
-ARVIZ_NAMES = {"accepted": "acceptance_rate", "divergent": "diverging", "steps": "n_steps"}
+ARVIZ_NAMES = {
+    "accepted": "acceptance_rate",
+    "divergent": "diverging",
+    "leapfrogs": "n_steps",
+    "depth": "tree_depth",
+}
 
 
 def optional(name: str, extra: str) -> ModuleType:
