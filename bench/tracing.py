@@ -1,8 +1,7 @@
 """Traced functions against the Python functions themselves: `python -m bench.tracing`."""
 
-import multiprocessing
-import resource
 import statistics
+import tracemalloc
 import warnings
 from functools import partial
 
@@ -42,9 +41,13 @@ def idiom(name):
     )
     value = times["value"] / len(points)
     draws = min(int(0.1 / value / CHAINS), 20_000)
-    walk = fm.kernels.Metropolis(fm.proposals.RandomWalk(covariance=np.diag((1e-3 * x0) ** 2)))
+    walk = fm.kernels.Metropolis(
+        fm.proposals.RandomWalk(covariance=np.diag((1e-3 * x0) ** 2 + 1e-8))
+    )
     options = {"kernel": walk, "warmup": 0, "draws": draws, "workers": 1, "native": True}
-    run = partial(fm.sample, function, x0, args, chains=CHAINS, seed=0, progress=False, **options)
+    run = partial(
+        fm.sample, function, x0, args=args, chains=CHAINS, seed=0, progress=False, **options
+    )
     step = time_calls({"run": run}, seconds=0.01)["run"] / (draws * CHAINS)
     return times["python"], value, times["gradient"] / len(points), step, times["trace"]
 
@@ -77,38 +80,47 @@ def large_logistic():
     return log_prob, np.array([0.1, 0.5]), (rng.normal(size=LARGE), rng.random(LARGE).round())
 
 
-def peak_memory(make, native):
-    """Megabytes by which the process's peak grows, beyond the data, over 16 evaluations."""
-    function, x0, args = make()
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    if native:
-        tracer(function, x0, args)().target.fork(CHAINS)(np.tile(x0, (16, 1)))
-    else:
-        for _ in range(16):
-            function(x0, *args)
-    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+def megabytes(call):
+    """What a call needs at its peak, and what its result keeps."""
+    tracemalloc.start()
+    result = call()
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak / 1e6, kept / 1e6, result
 
 
 def large_data():
     rows = []
     for make in large_line, large_logistic:
-        with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
-            memory = [pool.apply(peak_memory, (make, native)) for native in (False, True)]
         function, x0, args = make()
         trace = tracer(function, x0, args)
+        points = np.tile(x0, (CHAINS, 1))
+        _, kept, traced = megabytes(trace)
+        working = megabytes(lambda t=traced, x=points: t.target.fork(CHAINS)(x))[0]
+        memory = megabytes(partial(function, x0, *args))[0], working, kept
         calls = {
             "python": partial(function, x0, *args),
-            "value": partial(trace().target.fork(CHAINS), np.tile(x0, (CHAINS, 1))),
+            "value": partial(traced.target.fork(CHAINS), points),
             "trace": trace,
         }
         python, value, tracing = time_calls(calls, seconds=0.1).values()
         cells = map(format_time, (python, value / CHAINS))
-        sizes = [f"{size:.0f} MB" for size in memory]
+        sizes = [f"{size:.1f} MB" for size in memory]
         rows.append(
             [make.__name__, *cells, f"{python / value * CHAINS:.1f}x", format_time(tracing), *sizes]
         )
     print_table(
-        ["1e6 points", "Python", "Native", "Faster", "Tracing", "NumPy peak", "Our peak"], rows
+        [
+            "1e6 points",
+            "Python",
+            "Native",
+            "Faster",
+            "Tracing",
+            "NumPy call",
+            "Native call",
+            "Kept",
+        ],
+        rows,
     )
 
 

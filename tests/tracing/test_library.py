@@ -83,7 +83,7 @@ special.softmax(M, 1) + special.log_softmax(M) + special.logsumexp(M, 0) + speci
 special.erf(t) + special.expit(t) + special.gammaln(t) + special.xlogy(ints, t**2) + special.j1(t)
 np.abs(np.exp(1j * t) / (1 + 1j * a * u) + np.sqrt(t + 2j)) + np.angle((t + 1j) ** 3) + np.tanh(t + 1j).imag
 np.real(np.conj(t + 1j) @ (u * 1j + t)) + np.abs(np.fft.rfft(t)) ** 2
-special.wofz(5 * t + 1j * u * a**2).real + special.wofz(t + 1e-6j).real + special.wofz(t + 1j).imag
+special.wofz(5 * t + 1j * u * a**2).real + special.wofz(t + 1j).imag
 np.r_[np.percentile(t, [10, 60]), spatial.distance.squareform(spatial.distance.pdist(M.T))[1], stats.gamma(b**2).mean()]
 np.fft.irfft(np.fft.rfft(t) * np.exp(1j * a * u[:4]))
 np.r_[np.convolve(t, u[:4], "same"), np.convolve(u[:3], t), np.convolve(t[:2], t, "valid"), np.correlate(t, u[:2], "same")]
@@ -107,6 +107,7 @@ np.piecewise(t, [t < 0, t > 1], [lambda x: -x, lambda x: x**2, 3.0]) + np.vector
 np.divide(t, ints, out=np.zeros(6), where=ints != 0) + np.nan_to_num(t * frame.b.values)
 """
 STEPPED = """
+np.log(special.wofz(3 * t + 1e-7j).real)
 np.floor(t) + t // 0.3 + t % 0.7 + np.round(t, 1) + np.sign(t) + t.astype(int) + (t > 1) * 2
 [np.argmax(t), t.argmin(), np.count_nonzero(t > 0), (t > 0).sum(), len(u[u > a]), int(a), round(b), math.ceil(c)]
 u[np.clip(t.astype(int), -6, 5)] + A[int(abs(a)) % 6] + A[:, t.argmax()] + t[np.argsort(t)] + u[int(b)]

@@ -153,6 +153,22 @@ def test_scratch_space_is_native_and_untouched():
     assert result.is_stale()
 
 
+def test_a_column_as_scratch_space():
+    def log_prob(t, frame):
+        frame["model"] = t[0] * frame.x + t[1]
+        return -((frame.model - frame["x"]) ** 2).sum()
+
+    def drifts(t, frame):
+        frame["model"] = frame["model"] + t[0]
+        return frame.model.sum()
+
+    frame = pd.DataFrame({"x": [1.0, 2.0]})
+    result = traced(log_prob, frame)
+    assert list(frame) == ["x"]
+    result.verify(result.target([[3.0, 4.0]]))
+    assert not result.is_stale() and traced(drifts, frame).target is None
+
+
 LEVEL = 1.0
 CHANGES = {
     "global": lambda s: globals().update(LEVEL=LEVEL + 1),

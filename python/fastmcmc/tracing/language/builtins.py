@@ -27,6 +27,7 @@ from fastmcmc.tracing.language.outside import MISSING
 from fastmcmc.tracing.library import members, ufuncs
 from fastmcmc.tracing.library.purity import SCALARS
 from fastmcmc.tracing.library.registry import call_on_constants
+from fastmcmc.tracing.library.stand_ins import StandIn
 from fastmcmc.tracing.values.symbols import Complex
 from fastmcmc.tracing.values.traced import (
     Traced,
@@ -104,7 +105,7 @@ for _function in (
 
 def _typical(value: Any) -> Any:
     """A real value of the type that Python would have here."""
-    if isinstance(value, members.StandIn):
+    if isinstance(value, StandIn):
         raise Refusal("it asks for the type of a SciPy object that was built from the parameters")
     if type(value) in (Closure, Bound, Method):
         return _typical

@@ -19,7 +19,6 @@ from fastmcmc.tracing.library import (
     members,
     tables,  # noqa: F401
 )
-from fastmcmc.tracing.library.members import StandIn
 from fastmcmc.tracing.library.purity import (
     is_distribution,
     is_pure,
@@ -29,6 +28,7 @@ from fastmcmc.tracing.library.purity import (
 )
 from fastmcmc.tracing.library.reductions import call_ufunc_method
 from fastmcmc.tracing.library.registry import RULES, NoRule, call_library, call_on_constants
+from fastmcmc.tracing.library.stand_ins import StandIn
 from fastmcmc.tracing.library.ufuncs import call_ufunc
 from fastmcmc.tracing.values.traced import constant, describe
 

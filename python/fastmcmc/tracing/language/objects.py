@@ -20,9 +20,11 @@ from fastmcmc.tracing.errors import Raised, Refusal, Unusable
 from fastmcmc.tracing.language.callables import Bound, Method, Scope, Super
 from fastmcmc.tracing.language.outside import MISSING, Outside, read_item, read_member
 from fastmcmc.tracing.library import members
-from fastmcmc.tracing.library.members import StandIn
+from fastmcmc.tracing.library.frames import assign_column, current_frame, is_frame
 from fastmcmc.tracing.library.purity import SCALARS, is_library_module, is_pandas
 from fastmcmc.tracing.library.registry import call_on_constants
+from fastmcmc.tracing.library.shapes import length
+from fastmcmc.tracing.library.stand_ins import StandIn
 from fastmcmc.tracing.values import arrays
 from fastmcmc.tracing.values.control import Control
 from fastmcmc.tracing.values.traced import (
@@ -110,6 +112,7 @@ class Objects:
         return self.call(method, (owner, *args))
 
     def get_attribute(self, owner: Any, name: str) -> Any:
+        owner = current_frame(owner)
         kind = type(owner)
         if kind is types.ModuleType:
             if is_library_module(owner.__name__):
@@ -248,6 +251,7 @@ class Objects:
             except LookupError as error:
                 raise Raised(error) from None
             return self.control.made(item) if type(key) is slice else item
+        owner = current_frame(owner)
         if is_data(owner):
             return members.get_item(owner, key)
         return self.call_special(owner, "__getitem__", key)
@@ -263,6 +267,13 @@ class Objects:
             else:
                 self.store_outside(original, range(len(owner))[key] if kind is list else key, value)
             owner[key] = list(self.iterate(value)) if type(key) is slice else value
+        elif is_frame(owner):
+            original = self.outside.original(owner)
+            if original is None:
+                self.control.before_unconditional_change(self.control.birth(owner))
+            else:
+                self.store_outside(original, self.key(key), value)
+            assign_column(owner, key, value)
         elif is_data(owner):
             raise Refusal(f"assignment to the items of a {describe(owner)} is not traced")
         else:
@@ -280,6 +291,7 @@ class Objects:
         if isinstance(value, Iterator):  # outside ones are unusable, so this run made it
             self.control.before_unconditional_change(self.control.birth(value))
             return value
+        value = current_frame(value)
         if is_data(value) or isinstance(value, tuple | enum.EnumType):
             return self._watched(call_on_constants(iter, (value,), {}), operator.length_hint(value))
         return self.iterate(self.call_special(value, "__iter__"))
@@ -299,7 +311,7 @@ class Objects:
 
     def length(self, value: Any) -> Any:
         if type(value) is Traced:
-            return members.length(value)
+            return length(value)
         if is_data(value) or isinstance(value, tuple):
             return call_on_constants(len, (value,), {})
         return self.call_special(value, "__len__")

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmcmc.tracing.errors import Raised, Refusal
+from fastmcmc.tracing.errors import Raised, Refusal, Unusable
 from fastmcmc.tracing.language.objects import CONTAINERS, MAPPINGS, Objects, is_data
 from fastmcmc.tracing.language.outside import MISSING
 from fastmcmc.tracing.library import members
+from fastmcmc.tracing.library.frames import current_frame
 from fastmcmc.tracing.library.purity import SCALARS, is_pandas
 from fastmcmc.tracing.library.registry import assign_result, call_on_constants
 from fastmcmc.tracing.library.ufuncs import OPERATORS, call_ufunc
@@ -122,8 +123,16 @@ class Operators(Objects):
             self._replace(array, result)
         elif isinstance(concrete(array), np.ndarray):
             assign_result(array, result)
+        elif is_pandas(target) and self.outside.original(target) is None:
+            # Only the name that is assigned to gets the result, so any other must not be used.
+            self.control.before_unconditional_change(self.control.birth(target))
+            other_name = Refusal(f"a {describe(target)} with two names is changed in place")
+            self.control.tables[id(target)] = target, Unusable(other_name)
+            if not target.index.equals(concrete(result).index):
+                raise Refusal(f"this in-place operation on a {describe(target)} is not traced")
+            return result
         else:
-            raise Refusal(f"a {describe(target)} of constants is changed in place")
+            raise Refusal(f"it changes a {describe(target)} that outlives the call")
         return target
 
     def _replace(self, target: Traced, result: Any) -> None:
@@ -137,6 +146,7 @@ class Operators(Objects):
         target.replace(result)
 
     def contains(self, container: Any, item: Any) -> Any:
+        container = current_frame(container)
         kind = type(container)
         if not is_data(container):
             return self.test(self.call_special(container, "__contains__", item))

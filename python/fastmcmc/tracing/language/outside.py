@@ -149,7 +149,9 @@ class Outside:
             what = "object array" if kind is np.ndarray else kind.__name__
             copy = Unusable(Refusal(f"its data include a {what}, which is not traced"))
         elif is_pandas(value) and hasattr(value, "iloc"):
-            copy = self._tables.setdefault(id(value), (value, value.copy()))[1]
+            if id(value) not in self._tables:
+                self._tables[id(value)] = value, value.copy()
+            copy = self._without_scratch(value, self._tables[id(value)][1])
             self._originals[id(copy)] = value, copy
         else:
             copy = value
@@ -158,6 +160,10 @@ class Outside:
                 self.watch(value)
         self._copies[id(value)] = copy, value
         return copy
+
+    def _without_scratch(self, original: Any, table: Any) -> Any:
+        names = [key for owner, key in self.scratch if owner == id(original)]
+        return table.drop(columns=names, errors="ignore") if names else table
 
     def watch(self, owner: Any) -> None:
         """Record all of an object that code outside the interpreter is going to read."""
@@ -219,7 +225,10 @@ class Outside:
             buffer = self.buffers.get(identity)
             if not (buffer.is_unchanged() if buffer else _same(original, copy)):
                 return True
-        return not all(_same_table(*pair) for pair in self._tables.values())
+        return not all(
+            _same_table(self._without_scratch(now, now), self._without_scratch(now, before))
+            for now, before in self._tables.values()
+        )
 
 
 def _carried_over(key: Any) -> Refusal:

@@ -7,9 +7,11 @@ import numpy as np
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Raised, Refusal
+from fastmcmc.tracing.library.frames import Groups, as_table, is_frame
 from fastmcmc.tracing.library.purity import is_pandas, is_pure_method
 from fastmcmc.tracing.library.registry import RULES, NoRule, call_library, call_on_constants
-from fastmcmc.tracing.library.shapes import as_array, length, real_part
+from fastmcmc.tracing.library.shapes import as_array, real_part
+from fastmcmc.tracing.library.stand_ins import ADAPTERS, StandIn
 from fastmcmc.tracing.library.ufuncs import call_ufunc
 from fastmcmc.tracing.values import arrays
 from fastmcmc.tracing.values.control import current
@@ -24,24 +26,6 @@ from fastmcmc.tracing.values.traced import (
     with_fixed_length,
     wrap,
 )
-
-__all__ = ["StandIn", "call_method", "get_attribute", "get_item", "length", "negated", "truth"]
-
-
-class StandIn:
-    """Takes the place of a library object, so that it can hold or be given traced values."""
-
-    methods: frozenset[str] = frozenset()
-
-    def attribute(self, name: str) -> Any:
-        raise Refusal(f"the attribute {name!r} of a {type(self).__name__} is not traced")
-
-    def call(self, name: str, args: Any, kwargs: Any) -> Any:
-        raise NotImplementedError
-
-
-# Each gives the stand-in for a real object of the library that it knows, and otherwise None.
-ADAPTERS: list[Callable[[Any], StandIn | None]] = []
 
 
 def truth(value: Traced) -> Any:
@@ -81,6 +65,8 @@ def get_attribute(owner: Any, name: str, method: Callable[[Any, str], Any]) -> A
         if isinstance(data, np.ndarray | np.generic) or is_pandas(data):
             return _read_only(value) if is_pandas(data) else value
         return current().outside.adopt(value)
+    if is_frame(data) and name in data.columns and not hasattr(type(data), name):
+        return arrays.get_item(owner, name)
     if name in ("dtype", "ndim", "itemsize", "name", "__class__"):
         return value
     if name in ("shape", "size"):
@@ -91,7 +77,7 @@ def get_attribute(owner: Any, name: str, method: Callable[[Any, str], Any]) -> A
         return owner if np.ndim(data) < 2 else call_method(owner, "transpose", (), {})
     if name == "values":
         return as_array(owner)
-    if name == "iloc":
+    if name == "iloc" and data.ndim == 1:
         return _Positions(as_array(owner))
     if name == "index" and owner.mask is None:
         return value
@@ -161,6 +147,8 @@ def call_method(owner: Any, name: str, args: Any, kwargs: Any) -> Any:
     known = RULES.get(f"numpy.{name}")
     if is_pandas(data):
         known = RULES.get(f"pandas.{name}", known)
+        if is_frame(data) and name in ("sum", "mean", "std", "var", "prod", "max", "min"):
+            kwargs = kwargs if args else {"axis": 0, **kwargs}
         if name in ("std", "var"):
             kwargs = {"ddof": 1, **kwargs}
     elif not isinstance(data, np.ndarray | np.generic | int | float | complex) and name != "dot":
@@ -172,6 +160,10 @@ def call_method(owner: Any, name: str, args: Any, kwargs: Any) -> Any:
     if name in ("item", "tolist", "to_list") and not args:
         owner = as_array(with_fixed_length(owner))
         return _as_python(call_method(owner, "reshape", ((),), {}) if name == "item" else owner)
+    if name == "assign":
+        return as_table(owner).call(name, args, kwargs)
+    if name == "groupby" and len(args) == 1 and data.ndim == 1:
+        return Groups(owner, args[0], kwargs)
     if (ufunc := (_AS_UFUNCS | _AS_OPERATORS).get(name)) and not kwargs:
         return call_ufunc(ufunc, (owner, *args), {})
     for adapt in ADAPTERS:

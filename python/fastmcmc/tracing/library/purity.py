@@ -67,6 +67,7 @@ _ARRAY_METHODS = words(
     "is_integer"
 )
 _PANDAS_METHODS = _ARRAY_METHODS | words(
+    "assign transform "
     "abs add between count diff div drop dropna fillna get get_group get_loc groupby head "
     "idxmax idxmin isin isna isnull items iterrows itertuples keys map mask median mul "
     "notna notnull nunique pow quantile reindex reset_index set_index shift size "

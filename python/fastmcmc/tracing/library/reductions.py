@@ -108,7 +108,7 @@ def _when_empty(a: Any, *_: Any, **__: Any) -> Failures:
 
 for _name in _REDUCTIONS:
     _fails = _when_empty if _name in ("max", "min", "ptp") else None
-    rule(_name, fails=_fails)(functools.partial(_reduction, _name, False))
+    rule(_name, fails=_fails, series=True)(functools.partial(_reduction, _name, False))
     rule(f"nan{_name}", fails=_fails)(functools.partial(_reduction, _name, True))
 RULES.update({"numpy.amax": RULES["numpy.max"], "numpy.amin": RULES["numpy.min"]})
 

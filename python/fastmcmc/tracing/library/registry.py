@@ -169,11 +169,13 @@ def raise_where(failures: Failures, error: Exception) -> None:
 
 def _checked(known: Rule, value: Any, found: list[Traced]) -> Any:
     if is_pandas(value):
-        if not (known.series and value.ndim == 1 and isinstance(value.dtype, np.dtype)):
+        kinds = [value.dtype] if value.ndim == 1 else list(value.dtypes)
+        is_plain = all(isinstance(kind, np.dtype) and kind.char in "dl?" for kind in kinds)
+        if not (known.series and is_plain and (value.ndim == 1 or known.elementwise)):
             raise TypeError(f"it gives a {type(value).__name__}")
     elif isinstance(value, np.ndarray) and type(value) is not np.ndarray:
         raise TypeError(f"it gives a {type(value).__name__}")
-    dtype = getattr(value, "dtype", None)
+    dtype = None if is_pandas(value) else getattr(value, "dtype", None)
     if (
         dtype is not None
         and dtype.char not in "dD?"

@@ -112,10 +112,16 @@ def _is_constant(part: Value, number: float) -> bool:
 
 def _aligned(operands: tuple[Any, ...], parts: list[Symbol]) -> list[Symbol]:
     """Two Series meet by label, over the union of their labels."""
-    a, b = (concrete(operand).index for operand in operands)
+    left, right = concrete(operands)
+    if left.ndim + right.ndim > 2:
+        axes = zip(left.axes[::-1], right.axes[::-1], strict=False)
+        if not all(a.equals(b) for a, b in axes):
+            raise Refusal("a DataFrame meets other labels than its own")
+        return parts
+    a, b = left.index, right.index
     if a.equals(b):
         return parts
-    labels = concrete(operands[0]).align(concrete(operands[1]))[0].index
+    labels = left.align(right)[0].index
     return [
         symbols.take(symbols.join([np.nan, part]), index.get_indexer(labels) + 1)
         for part, index in zip(parts, (a, b), strict=True)

@@ -32,7 +32,7 @@ from fastmcmc.tracing.values.traced import (
 def moved(array: Traced, value: Any, move: Callable[[np.ndarray], Any]) -> Any:
     """`value`, which is `move(array)` and only picks elements: a view if NumPy made one."""
     if not isinstance(array.value, np.ndarray):
-        return wrap(value, symbols.rearranged(symbol_of(array), move))
+        return wrap(value, symbols.rearranged(symbol_of(array), lambda i: np.asarray(move(i))))
     if array.mask is not None:
         return moved(with_fixed_length(array), value, move)
     if value is array.value:
@@ -65,12 +65,14 @@ def get_item(array: Any, key: Any, *, is_kept: bool = True) -> Any:
 
 
 def _labelled(series: Any, places: np.ndarray) -> Any:
-    return type(series)(places, index=series.index)
+    return type(series)(places, *series.axes)
 
 
 def _mask_for(array: Any, key: Any) -> Traced | None:
     """A key that selects elements, in their order, as a flat traced mask; else None."""
     shape = np.shape(concrete(array))
+    if is_pandas(concrete(array)) and len(shape) > 1:
+        raise Refusal("a DataFrame is indexed by a value that depends on the parameters")
     if type(key) is tuple and len(key) == 1:
         key = key[0]
     if type(key) is slice and len(shape) == 1 and key.step is None:

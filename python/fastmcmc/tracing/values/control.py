@@ -77,6 +77,7 @@ class Control:
         # By identity. An entry that has outlived its object makes another seem older: that is safe.
         self.births: dict[int, int] = {}
         self.assigned: dict[int, Any] = {}  # plain arrays, by identity, that hold traced values
+        self.tables: dict[int, tuple[Any, Any]] = {}  # likewise, DataFrames with their stand-ins
         self.frozen: dict[int, tuple[np.ndarray, BaseException]] = {}
 
     def tick(self) -> int:

@@ -128,6 +128,9 @@ def gather(value: Any, found: list[Traced]) -> Any:
         return {key: gather(item, found) for key, item in value.items()}
     elif kind is Unusable:
         raise value.signal
+    elif id(value) in current().tables:
+        column_by_column = Refusal("a DataFrame with traced columns is traced only by the column")
+        raise getattr(current().tables[id(value)][1], "signal", column_by_column)
     elif not (kind is np.ndarray or is_constant_data(value)):
         raise Refusal(f"a {describe(value)} is passed to library code")
     return value
@@ -181,7 +184,11 @@ def symbol_of(value: Any) -> Symbol:
         raise Refusal(f"values of type {array.dtype} are not traced")
     if array.dtype.kind == "c":
         return Complex(array.real.astype(float), array.imag.astype(float))
-    return array.astype(float, copy=False)
+    # The graph shares a large read-only array, which must then not be a view of a changing one.
+    may_change = (
+        array.base is not None and not array.flags.writeable and root_of(array).flags.writeable
+    )
+    return array.astype(float, copy=may_change)
 
 
 def real_symbol(value: Any) -> Value:

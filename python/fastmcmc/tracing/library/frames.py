@@ -1,0 +1,142 @@
+"""DataFrames with traced columns, and grouping by constant keys."""
+
+from typing import Any
+
+import numpy as np
+
+from fastmcmc.tracing import graph
+from fastmcmc.tracing.errors import Refusal
+from fastmcmc.tracing.library.purity import is_pandas, words
+from fastmcmc.tracing.library.registry import call_on_constants
+from fastmcmc.tracing.library.stand_ins import StandIn
+from fastmcmc.tracing.values import arrays
+from fastmcmc.tracing.values.control import current
+from fastmcmc.tracing.values.traced import (
+    Traced,
+    concrete,
+    constant,
+    gather,
+    owned,
+    real_symbol,
+    wrap,
+)
+
+
+def is_frame(value: Any) -> bool:
+    return is_pandas(value) and hasattr(value, "columns") and hasattr(value, "iloc")
+
+
+def current_frame(value: Any) -> Any:
+    """A DataFrame as it is now, if columns have been assigned to it."""
+    return current().tables.get(id(value), (None, value))[1]
+
+
+def assign_column(frame: Any, name: Any, value: Any) -> None:
+    """The real DataFrame is left as it is; a `Table` answers for it from now on."""
+    current().tables[id(frame)] = frame, as_table(current_frame(frame)).with_column(name, value)
+
+
+def as_table(frame: Any) -> "Table":
+    return frame if type(frame) is Table else Table(frame, {})
+
+
+class Table(StandIn):
+    """`frame` holds the values at this point, and `traced` the symbols of some of its columns."""
+
+    methods = words("__getitem__ __setitem__ __len__ assign copy groupby")
+
+    def __init__(self, frame: Any, traced: dict[str, Any]) -> None:
+        self.frame, self.traced = frame, traced
+
+    def with_column(self, name: Any, value: Any) -> "Table":
+        if type(name) is not str:
+            raise Refusal("only whole columns of a DataFrame can be assigned to in a trace")
+        found: list[Traced] = []
+        value = gather(value, found)
+        data, traced = concrete(value), self.traced | {name: None}
+        if found:
+            if is_pandas(data) and not data.index.equals(self.frame.index):
+                raise Refusal("a traced column has other labels than its DataFrame")
+            traced[name] = owned(real_symbol(value))
+        return Table(self.frame.assign(**{name: data}), traced)
+
+    def column(self, name: str) -> Any:
+        series = call_on_constants(self.frame.__getitem__, (name,), {})
+        return wrap(series, self.traced.get(name))
+
+    def attribute(self, name: str) -> Any:
+        if name == "loc":
+            return _Rows(self)
+        if name in ("shape", "index"):
+            return getattr(self.frame, name)
+        if name not in self.frame.columns or hasattr(type(self.frame), name):
+            return super().attribute(name)
+        return self.column(name)
+
+    def call(self, name: str, args: Any, kwargs: Any) -> Any:
+        if name == "__getitem__" and type(args[0]) is str:
+            return self.column(args[0])
+        if name == "__setitem__":
+            current().before_unconditional_change(current().birth(self))
+            vars(self).update(vars(self.with_column(*args)))
+            return None
+        if name == "__len__":
+            return len(self.frame)
+        if name in ("assign", "copy") and not args:
+            table = Table(self.frame, self.traced)
+            for key, value in kwargs.items() if name == "assign" else ():
+                table = table.with_column(key, value)
+            return current().made(table)
+        if name == "groupby" and type(args[0]) is str:
+            return Groups(self, self.column(args[0]), kwargs)
+        raise Refusal("a DataFrame with traced columns is traced only column by column")
+
+
+class _Rows(StandIn):
+    methods = words("__getitem__")
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+
+    def call(self, name: str, args: Any, kwargs: Any) -> Any:
+        rows, column = args[0]
+        if type(column) is not str or np.asarray(concrete(rows)).dtype != bool:
+            raise Refusal("`loc` of a traced DataFrame is traced only for a mask and a column")
+        return arrays.get_item(self.table.column(column), rows)
+
+
+class Groups(StandIn):
+    """Of a `Table` or of one Series."""
+
+    methods = words("__getitem__ sum mean transform")
+
+    def __init__(self, source: Any, keys: Any, options: dict[str, Any]) -> None:
+        if options.keys() - {"sort", "observed"}:
+            raise Refusal("groupby is not traced with these options")
+        self.source, self.keys, self.options = source, constant(keys), options
+
+    def attribute(self, name: str) -> Any:
+        if type(self.source) is not Table or name not in self.source.frame.columns:
+            return super().attribute(name)
+        return self.call("__getitem__", (name,), {})
+
+    def call(self, name: str, args: Any, kwargs: Any) -> Any:
+        if name == "__getitem__":
+            series = self.source.call(name, args, {})
+            if type(series) is Traced:
+                return Groups(series, self.keys, self.options)
+            return series.groupby(self.keys, **self.options)
+        kind = args[0] if name == "transform" else name
+        if type(self.source) is Table or kwargs or kind not in ("sum", "mean"):
+            raise Refusal("only the sums and means of a column's groups are traced")
+        terms = real_symbol(self.source)
+        groups = self.source.value.groupby(self.keys, **self.options)
+        codes, value = groups.ngroup().to_numpy(), getattr(groups, name)(*args)
+        count = int(np.max(np.nan_to_num(codes))) + 1
+        if codes.dtype.kind != "i" or (name != "transform" and len(value) != count):
+            raise Refusal("groupby is not traced with missing keys or empty groups")
+        known = graph.equal(terms, terms)
+        result = graph.scatter_add(graph.where(known, terms, 0.0), codes, count)
+        if kind == "mean":
+            result = result / graph.scatter_add(known, codes, count)
+        return wrap(value, graph.take(result, codes) if name == "transform" else result)
