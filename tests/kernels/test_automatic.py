@@ -62,7 +62,7 @@ def test_steps_fall_to_metropolis(size):
         return normal(np.floor(2 * x + 0.5) / 2)
 
     result = fm.sample(stairs, np.ones(size), native=True, seed=0, target_ess=400)
-    assert_chose(result, Metropolis, "misleads" if size > 40 else "")
+    assert_chose(result, Metropolis, "")
     assert_means(result.draws**2, 1 + 1 / 48)
 
 

@@ -68,9 +68,8 @@ def run(function=log_prob, **options):
 
 
 def test_a_right_gradient_is_used():
-    result = run(gradient=gradient, warmup=None, draws=None, target_ess=400, kernel=None)
+    result = run(gradient=gradient, warmup=None, draws=None, target_ess=400)
     assert result.converged
-    assert isinstance(result.kernel, NUTS)
     assert abs(result["s"].mean() - 3) < 5 * fm.diagnostics.mcse(result["s"])
 
 

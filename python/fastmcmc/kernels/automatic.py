@@ -128,17 +128,21 @@ class AutomaticTuner(Tuner):
     def kernel(self) -> Kernel:
         return self.chosen.kernel()
 
-    def switch(self, name: str, reason: str | None = None) -> Trial:
-        """Go on with the other kernel, from where the chains are."""
+    def switch(self, name: str) -> Trial:
+        """Go on with this kernel, from where the chains are."""
         earlier = self.units
         if name not in self.trials:
             self.add_trial(name)
-        self.own |= {"name": name, "reason": reason}
+        self.own["name"] = name
         for old, new in zip(earlier, self.units, strict=True):
             if new is not old:
                 new.state["stream"][:] = old.state["stream"]
                 new.place(old.rows)
         return self.trials[name]
+
+    def choose(self, name: str, reason: str) -> None:
+        self.switch(name)
+        self.own["reason"] = reason
 
     def run(self, name: str, enough: Callable[[Trial], bool]) -> Iterator[int]:
         """Go on with a trial until it is over, or has shown `enough`."""
@@ -156,17 +160,26 @@ class AutomaticTuner(Tuner):
 
     def warm_up(self, steps: int | None) -> Iterator[int]:
         if self.own["reason"] is None and steps is not None and steps < SHORTEST_TRIALS:
-            self.switch(GRADIENT, "warm-up was too short to compare kernels")
-        elif self.own["reason"] is None:
-            self.room = room = math.inf if steps is None else 2 * steps // 3
+            self.choose(GRADIENT, "warm-up was too short to compare kernels")
+        elif self.own["reason"] is None and steps is not None:
+            self.room = room = 2 * steps // 3
             yield from self.compare()
-            if steps is None:
-                reason = self.own["reason"]
-                yield from self.run(self.own["name"], lambda _: False)
-                self.own["reason"] = reason
-                return
             steps -= int(room - self.room)
+        elif self.own["reason"] is None:
+            yield from self.compare()
+            if self.own["name"] == GRADIENT:
+                yield from self.run(GRADIENT, is_misled)
+                self.fall_back_if_misled()
+            yield from self.run(self.own["name"], lambda _: False)
+            return
         yield from self.chosen.warm_up(steps)
+
+    def fall_back_if_misled(self) -> bool:
+        nuts = self.trials[GRADIENT]
+        if is_misled(nuts):
+            self.own["divergence_rate"] = nuts.tuner.memory["divergence_rate"]
+            self.choose(MIXTURE, "the gradient misleads, as it does at steps and on plateaus")
+        return is_misled(nuts)
 
     def compare(self) -> Iterator[int]:
         """Try first the kernel that a Gaussian would favour, and the other only if it could win."""
@@ -176,31 +189,30 @@ class AutomaticTuner(Tuner):
             yield from self.run(MIXTURE, lambda trial: trial.spent > most and not close(trial))
             mixture = self.trials[MIXTURE]
             if close(mixture) and goal * mixture.draw_work < hopes[GRADIENT]:
-                self.switch(MIXTURE, "it fits the posterior so closely that gradients cannot pay")
+                self.choose(MIXTURE, "it fits the posterior so closely that gradients cannot pay")
                 return
 
         yield from self.run(GRADIENT, lambda trial: is_misled(trial) or self.is_outdone(trial))
         nuts, self.own["open"] = self.trials[GRADIENT], False
         rate, needed = nuts.tuner.memory["divergence_rate"], goal * nuts.draw_work
         tried = self.trials.get(MIXTURE)
-        if is_misled(nuts):
-            self.own["divergence_rate"] = rate
-            self.switch(MIXTURE, "the gradient misleads, as it does at steps and on plateaus")
-        elif rate >= ALARMING_RATE or (rate and not (tried and close(tried))):
-            self.switch(GRADIENT, "the posterior is hard, and divergences can reveal a bias")
+        if self.fall_back_if_misled():
+            return
+        if rate >= ALARMING_RATE or (rate and not (tried and close(tried))):
+            self.choose(GRADIENT, "the posterior is hard, and divergences can reveal a bias")
         elif not tried and needed < hopes[MIXTURE] / (1 if nuts.is_plain else CURVED_HOPE):
-            self.switch(GRADIENT, "it needs less work than the Metropolis mixture could")
+            self.choose(GRADIENT, "it needs less work than the Metropolis mixture could")
         else:
             if not tried or goal * tried.draw_work < 4 * needed:
                 yield from self.challenge(nuts)
             mixture = self.trials[MIXTURE]
             ratio = mixture.draw_work / nuts.draw_work
             if ratio < 1 and (close(mixture) or nuts.tuner.memory["walled"]):
-                self.switch(MIXTURE, f"in warm-up, NUTS took {1 / ratio:.1f} times the work")
+                self.choose(MIXTURE, f"in warm-up, NUTS took {1 / ratio:.1f} times the work")
             elif 1 <= ratio < math.inf:
-                self.switch(GRADIENT, f"in warm-up, Metropolis took {ratio:.1f} times the work")
+                self.choose(GRADIENT, f"in warm-up, Metropolis took {ratio:.1f} times the work")
             else:
-                self.switch(GRADIENT, "in warm-up, no proposal fitted the posterior closely")
+                self.choose(GRADIENT, "in warm-up, no proposal fitted the posterior closely")
 
     def is_outdone(self, nuts: Trial) -> bool:
         """Whether walls, which no tuning removes, make the mixture worth a trial first."""
@@ -224,9 +236,9 @@ class AutomaticTuner(Tuner):
         if self.own["name"] == GRADIENT:
             if not (divergences.cast_doubt(evidence) and divergences.mostly_undefined(evidence)):
                 return self.chosen.try_harder(evidence)
-            self.switch(MIXTURE, "the gradient is not finite in part of the posterior")
+            self.choose(MIXTURE, "the gradient is not finite in part of the posterior")
         elif self.own["open"] and evidence.ess < NEAR_GAUSSIAN / 4 * evidence.log_prob.size:
-            self.switch(GRADIENT, "the Metropolis mixture fitted worse than warm-up had shown")
+            self.choose(GRADIENT, "the Metropolis mixture fitted worse than warm-up had shown")
         else:
             return self.chosen.try_harder(evidence)
         self.own["open"] = False

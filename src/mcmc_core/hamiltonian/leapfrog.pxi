@@ -42,7 +42,7 @@ cdef class Hamiltonian(Kernel):
     cdef Pack* scratch
     cdef Phase phase
     cdef int chosen, head  # sites: the draw so far, and where the last leapfrog step ended
-    cdef double fixed_step, step, signed_step, first_energy, last_value
+    cdef double fixed_step, step, signed_step, first_energy, first_kinetic, last_value
     cdef double goal, shortfall
 
     def __init__(self, dimension, width, stream, statistics=()):
@@ -123,9 +123,8 @@ cdef class Hamiltonian(Kernel):
                 return 1
             self.metric.push(site.gradient, site.force)
         fill_normal(self.stream, <double*>site.momentum, self.dimension)
-        site.energy = self.first_energy = (
-            0.5 * inner(site.momentum, site.momentum, self.packs) - site.row[self.dimension]
-        )
+        self.first_kinetic = 0.5 * inner(site.momentum, site.momentum, self.packs)
+        site.energy = self.first_energy = self.first_kinetic - site.row[self.dimension]
         self.step, self.leapfrogs, self.phase = self.fixed_step, 0, LEAPING
         if self.is_learning() and self.goal:
             self.step *= exp(-self.shortfall * GAIN * sqrt(self.learnt) / (self.learnt + DELAY))
@@ -162,7 +161,11 @@ cdef class Hamiltonian(Kernel):
             return FINE
         if not kinetic < INFINITY and value > self.last_value - VIOLENT_KICK:
             return UNDEFINED
-        return BLOCKED if kinetic - self.last_value - self.first_energy < VIOLENT_KICK else DIVERGED
+        # Only a force can both speed the trajectory up and add energy that it did not have.
+        cdef double kick = min(
+            kinetic - self.first_kinetic, kinetic - self.last_value - self.first_energy
+        )
+        return BLOCKED if kick < VIOLENT_KICK else DIVERGED
 
     cdef Py_ssize_t conclude(self, Outcome outcome, double acceptance) noexcept nogil:
         # End the step at the chosen site.
