@@ -72,6 +72,20 @@ def test_a_flat_direction_is_named(kernel):
     assert "improper" in " ".join(result.doubts)
 
 
+@pytest.mark.parametrize("native", [False, None])
+@pytest.mark.parametrize(
+    ("log_prob", "bounds"),
+    [
+        (lambda x: 0.0 * x[0], (0, None)),
+        (lambda x: -np.log(x[0]), (0, None)),
+        (lambda x: -np.log(x[0]), (0, 1)),
+        (lambda x: -np.log(1 - x[0]), (0, 1)),
+    ],
+)
+def test_floating_point_does_not_make_an_improper_posterior_converge(log_prob, bounds, native):
+    doubted("improper", log_prob, [0.5], bounds=[bounds], native=native, seed=1)
+
+
 def test_a_parameter_that_never_moves_is_named():
     def first_only(x, rng):
         return x + np.array([rng.normal(), 0]), 0

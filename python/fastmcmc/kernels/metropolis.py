@@ -22,6 +22,7 @@ WINDOW_BYTES = 2**25
 SCALE_TRIALS = 600  # proposals in each of the last blocks: their acceptance rate is known to 0.02
 CLUSTERING_WORK = 3e7  # nominal nanoseconds of sampling that it takes to repay a larger mixture
 MOST_REFITS = 3
+MOST_GROWTH = 1e8
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,6 +199,9 @@ class MetropolisTuner(Tuner):
                 )
         if self.mixture.weights is None:
             memory["weights"] = self.weights_for(self.mean_jumps(history))
+        growth = memory["estimate"].ellipse.scales / self.setting.survey.regions[0].ellipse.scales
+        if not settled and np.abs(positions).max() > 1e20 and growth.max() > MOST_GROWTH:
+            return True  # a flat direction, which no warm-up would settle
         return narrow and settled and least >= self.ess_to_learn_from(chains)
 
     def ess_to_learn_from(self, chains: int) -> float:

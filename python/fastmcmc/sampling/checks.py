@@ -9,6 +9,8 @@ from fastmcmc.optimize.climbing import climb_height
 from fastmcmc.parameters.space import Space
 
 PEAK_DRAWS = 500
+EDGE_DRAWS = 1000
+RUNAWAY = 1e19  # times the start: ten million times the scale that a flat direction is given
 BISECTIONS = 12
 BULK_QUANTILE = 0.01  # of the sampled log-probability; above it, a point is in the bulk
 
@@ -40,6 +42,29 @@ def not_a_number_doubts(engine: Engine, space: Space, evidence: Evidence) -> lis
             f"{describe(space, point)}, so some of it may be missing. If that is the edge of the "
             "support, give bounds or return -inf there; otherwise mend the function."
         ]
+    return []
+
+
+def runaway_doubts(space: Space, evidence: Evidence, start: Array) -> list[str]:
+    """An improper posterior lets chains drift for ever, or until floating point stops them."""
+    draws = evidence.draws[:, :: max(1, evidence.log_prob.size // EDGE_DRAWS)]
+    lowest, highest = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
+    reach, labels = np.maximum(-lowest, highest), space.layout.labels
+    drifting = (reach > RUNAWAY * (1 + np.abs(start))) & (not evidence.mixed)
+    for i in np.flatnonzero(drifting | (reach > 1e290)):
+        return [
+            f"{labels[i]} wanders without limit, as far as {reach[i]:.3g}: the posterior looks "
+            "flat (improper) along it. Give it bounds or a proper prior."
+        ]
+    for bound, nearest in zip(space.box, (lowest, highest), strict=True):
+        resolution = np.maximum(1e-290, 4e-16 * np.abs(np.nan_to_num(bound, posinf=0, neginf=0)))
+        for i in np.flatnonzero(np.abs(nearest - bound) < resolution):
+            if np.mean(np.abs(draws[..., i] - bound[i]) < 10 * resolution[i]) > 0.005:
+                return [
+                    f"{labels[i]} piles up closer to its bound {bound[i]:g} than floating point "
+                    "resolves: the posterior may be improper there. Give it a proper prior, or "
+                    "sample the log of its distance from the bound."
+                ]
     return []
 
 

@@ -12,7 +12,6 @@ from fastmcmc.sampling.options import Options
 from fastmcmc.sampling.stopping import Mixing
 
 FEWEST_KEPT = 100  # draws of each chain that the memory limit must have room for
-RUNAWAY = 1e10  # a spread this large, in a parameter that has not mixed, suggests no bound at all
 
 GO_ON = {
     "draws": "Ask for more draws, or leave draws out to run until converged",
@@ -41,11 +40,6 @@ def unmixed(mixing: Mixing, draws: Array, space: Space, reason: str | None) -> s
     facts = mixing.describe(labels)
     if np.isnan(mixing.rhat[worst]):
         return f"{facts} No move of {labels[worst]} was accepted: check its support and the kernel."
-    if np.ptp(draws[..., worst]) > RUNAWAY and mixing.rhat[worst] > 1.1:
-        return (
-            f"{facts} {labels[worst]} wanders without limit: the posterior looks flat (improper) "
-            "along it. Give it bounds or a proper prior."
-        )
     if reason == "no progress":
         return (
             f"{facts} A longer run is unlikely to help. Check that the posterior is proper, and "

@@ -306,10 +306,10 @@ class Run:
             self.verify(table[:4, -1, :first])
             self.doubts += checks.not_a_number_doubts(self.engine, space, evidence)
         struggling = not in_haste and 0.05 < self.engine.evaluations / self.patience < 0.95
-        self.hopeless = False
-        if self.kernel.checks_peak and (evidence.mixed or struggling) and draws.shape[1] > 1:
+        found = checks.runaway_doubts(space, evidence, self.problem.points[0])
+        if not found and self.kernel.checks_peak and (evidence.mixed or struggling):
             found = checks.peak_doubts(self.engine, space, evidence)
-            self.doubts, self.hopeless = self.doubts + found, bool(found)
+        self.doubts, self.hopeless = self.doubts + found, bool(found)
         return evidence
 
     def verify(self, rows: Array) -> None:
