@@ -8,12 +8,14 @@ from fastmcmc.arguments import Array
 from fastmcmc.ellipse import Ellipse
 from fastmcmc.engine import Engine
 from fastmcmc.optimize.peaks import Peak, Picture, hessian_cost, laplace
-from fastmcmc.optimize.scales import probe_scales, quietly, run_to_end, values_at
+from fastmcmc.optimize.scales import guess_scales, probe_scales, quietly, run_to_end, values_at
 from fastmcmc.parameters.space import Space
-from mcmc_core.optimize.climb import Basins, Climb, Outcome
+from mcmc_core.optimize.basins import Basins
+from mcmc_core.optimize.climb import Climb, Outcome
 from mcmc_core.optimize.probe import Probe
 
 MOST_RESTARTS = 3  # of a climb that stopped on a saddle or a long ridge
+PULLS = (0.5, 0.5, 0.25, 0.1)  # towards a mode, in turn, for a start outside the support
 LEVELS = np.linspace(0, 1, 7)[1:] ** 2  # of the way down a path, evenly spaced in distance
 
 
@@ -24,12 +26,19 @@ class Hill:
     reached: bool  # the climb came to a top
     ridge: Array | None  # see `Picture`
 
+    @property
+    def misleads(self) -> bool:
+        return self.region is not self.mode or not self.reached
+
 
 class Climber:
     """Climbs and measures, until the engine has made about `limit` evaluations."""
 
-    def __init__(self, engine: Engine, discrete: np.ndarray, limit: float) -> None:
+    def __init__(
+        self, engine: Engine, discrete: np.ndarray, limit: float, *, enters_necks: bool = False
+    ) -> None:
         self.engine, self.discrete, self.limit = engine, discrete, limit
+        self.enters_necks = enters_necks
         self.units: list[Climb] = []
 
     @property
@@ -47,12 +56,26 @@ class Climber:
         """A finished unit for each start, valid until the next call. Each may spend `most`."""
         while len(self.units) < len(positions):
             self.units.append(Climb(self.engine.target, self.discrete))
+            if self.enters_necks:
+                self.units[-1].narrowing = np.inf
         units, most = self.units[: len(positions)], min(most, self.left / len(positions))
         for unit, position, value in zip(units, positions, values.tolist(), strict=True):
             unit.most_evaluations, unit.basins = most, basins
             unit.begin(position, value, scales)
         run_to_end(self.engine, units)
         return units
+
+    def supported(self, points: Array, anchor: Array) -> tuple[Array, Array]:
+        """The points that have a finite value, or get one nearer `anchor`; and the values."""
+        values = values_at(self.engine, points)
+        for pull in PULLS:
+            outside = np.isinf(values)
+            if not outside.any():
+                return points, values
+            moved = anchor + pull * (points[outside] - anchor)
+            points[outside] = np.where(self.discrete, moved.round(), moved)
+            values[outside] = values_at(self.engine, points[outside])
+        return points[values > -np.inf], values[values > -np.inf]
 
     def go_on(
         self, unit: Climb, position: Array, value: float, basins: Basins | None = None
@@ -70,11 +93,16 @@ class Climber:
         """What a finished climb found. The unit may be used to climb on."""
         path, largest_volume = unit.history.copy(), unit.largest_volume
         for restarts in range(MOST_RESTARTS + 1):
+            if unit.outcome == Outcome.RUNAWAY:
+                start, value = path[0, :-1], float(path[0, -1])
+                peak = Peak(start, value, Ellipse.from_scales(guess_scales(start)))
+                return Hill(peak, peak, False, None)
             if unit.outcome == Outcome.NARROWING:
                 break
             picture = self.picture(unit.position, unit.value, unit.scales)
             position, value = picture.higher or (unit.position, unit.value)
-            if value < unit.value + 0.5 or restarts == MOST_RESTARTS or not self.left:
+            enough = 0.02 if picture.repaired else 0.5  # the slightest rise betrays a saddle
+            if value < unit.value + enough or restarts == MOST_RESTARTS or not self.left:
                 break
             self.go_on(unit, position, value)
             path = np.concatenate([path, unit.history])
@@ -101,10 +129,7 @@ class Climber:
             return None
 
         def along(depths: Array) -> Array:
-            places = np.interp(unit.value - depths, path[:, -1], np.arange(len(path)))
-            before = np.minimum(places.astype(int), len(path) - 2)
-            share = (places - before)[:, None]
-            points = (1 - share) * path[before, :-1] + share * path[before + 1, :-1]
+            points = on_path(path, unit.value - depths)
             return np.where(self.discrete, points.round(), points)
 
         if unit.largest_mass < mass + 0.5:  # nothing measured so far speaks against the top
@@ -127,17 +152,24 @@ class Climber:
         best = probes[int(np.argmax(masses))]
         return best.position, best.value, best.scales
 
-    def is_isolated(self, hill: Hill) -> bool:
-        """Whether it is a mode of its own, and not one of many points along a ridge."""
-        if hill.ridge is None or not hill.reached:
-            return hill.reached
-        mode = hill.mode
-        aside = (mode.position + 2 * hill.ridge)[None]
+    def is_isolated(self, mode: Peak, ridge: Array | None) -> bool:
+        """Whether a climb from a little way along `ridge` comes back, as it does to a true mode."""
+        if ridge is None:
+            return True
+        aside = (mode.position + 2 * ridge)[None]
         value = values_at(self.engine, aside)
         if value[0] == -np.inf:
             return True
         (unit,) = self.climb(aside, value, mode.ellipse.scales)
         return bool(np.square(mode.ellipse.whiten(unit.position - mode.position)).sum() < 1)
+
+
+def on_path(path: Array, values: Array) -> Array:
+    """About where a rising path, of rows [position | value], passes each of `values`."""
+    places = np.interp(values, path[:, -1], np.arange(len(path)))
+    before = np.minimum(places.astype(int), len(path) - 2)
+    share = (places - before)[:, None]
+    return (1 - share) * path[before, :-1] + share * path[before + 1, :-1]
 
 
 def climb_height(

@@ -3,11 +3,33 @@
 import numpy as np
 
 from fastmcmc.arguments import Array
+from fastmcmc.engine import Engine
 from fastmcmc.optimize.peaks import Peak
+from fastmcmc.optimize.scales import values_at
 from fastmcmc.parameters.space import Space
+from mcmc_core.optimize.basins import Basins
 
 MOST_LABELS = 8  # components of a mixture
 MOST_COORDINATES = 24  # that are tried one at a time, or in pairs
+SURPRISE = 0.1  # of the fall that a mode's Gaussian predicts; a smaller one hints at another mode
+
+
+def likely_images(engine: Engine, space: Space, mode: Peak, basins: Basins) -> tuple[Array, Array]:
+    """New images that are about as high as `mode`, and the most surprising other; and values."""
+    points = images(space, mode)
+    expected = np.square(mode.ellipse.whiten(points - mode.position)).sum(axis=1) / 2
+    distinct = expected > len(mode.position) + 5
+    points, expected = points[distinct], expected[distinct]
+    if not len(points):
+        return points, expected
+    values = values_at(engine, points)
+    for k, point in enumerate(points):
+        if basins.holding(point, values[k]) >= 0:
+            values[k] = -np.inf
+    surprises = (mode.value - values) / expected
+    likely = values > mode.value - 3
+    likely[surprises.argmin()] |= surprises.min() < SURPRISE
+    return points[likely], values[likely]
 
 
 def images(space: Space, peak: Peak) -> Array:

@@ -8,7 +8,7 @@ from fastmcmc.arguments import Array
 from fastmcmc.engine import Engine
 from fastmcmc.optimize.peaks import Peak
 from fastmcmc.optimize.scales import values_at
-from mcmc_core.optimize.climb import Basins
+from mcmc_core.optimize.basins import Basins
 
 MOST_COMPARED = 3  # of the nearest known peaks
 NEAR = np.array([0.5, 1.5, 4.0])  # widths from the lower top, which is where a shallow dip lies

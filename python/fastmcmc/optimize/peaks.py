@@ -15,7 +15,7 @@ MOST_DENSE_BY_VALUES = 100  # coordinates; without a gradient, a Hessian takes t
 BATCH = 2048  # points
 # Curvatures are in units of the probed scales, where the diagonal is near 1.
 FLAT = 0.01  # a diagonal entry below this says less than the probe did
-WEAK = 0.1  # an eigenvalue below this may be mostly error, so its direction is probed
+WEAK = 0.3  # an eigenvalue below this may be mostly error, so its direction is probed
 WIDEST = 1e5  # the width given to a flat direction; its square must leave digits for the others
 
 
@@ -52,21 +52,24 @@ def hessian_cost(engine: Engine) -> float:
     return dimension * (dimension + 1) if dimension <= MOST_DENSE_BY_VALUES else np.inf
 
 
-def laplace(
-    engine: Engine,
-    discrete: np.ndarray,
-    position: Array,
-    value: float,
-    scales: Array,
-    *,
-    reach: float | None = None,
-) -> Picture:
-    """From differences over `reach` scales, by default long enough to see past a solver's noise."""
+def derivatives(
+    engine: Engine, position: Array, value: float, scales: Array, reach: float
+) -> tuple[Array, Array]:
+    """The gradient and minus the Hessian in units of `scales`, from steps of `reach` such units.
+
+    Entries for which a step met a wall are not finite.
+    """
     differences = by_gradients if engine.target.has_gradient else by_values
-    reach = reach or (0.1 if engine.target.has_gradient else 0.25)
-    with np.errstate(invalid="ignore", over="ignore"):
-        slope, curvature = differences(engine, position, value, reach * scales)
-    slope, curvature = slope / reach, curvature / reach**2
+    slope, curvature = differences(engine, position, value, reach * scales)
+    return slope / reach, curvature / reach**2
+
+
+def laplace(
+    engine: Engine, discrete: np.ndarray, position: Array, value: float, scales: Array
+) -> Picture:
+    """From steps that are long enough to see past kinks and a solver's noise."""
+    reach = 0.1 if engine.target.has_gradient else 0.25
+    slope, curvature = derivatives(engine, position, value, scales, reach)
     diagonal = curvature.diagonal()
     unusable = discrete | ~(np.isfinite(diagonal) & (diagonal > FLAT))
     if repaired := bool(unusable.any() or not np.isfinite(curvature).all()):
@@ -81,7 +84,8 @@ def laplace(
         probe = Probe(engine.target, discrete, basis=basis, widest=WIDEST)
         probe.begin(position, value, np.minimum(widths[:weak], 1e3))
         run_to_end(engine, [probe])
-        met.append((position + probe.best_offset * basis[probe.best_direction], probe.best_value))
+        direction, offset, highest = probe.highest
+        met.append((position + offset * basis[direction], highest))
         probed = np.minimum(probe.scales, WIDEST)
         wrong = np.flatnonzero((bends[:weak] <= 0) | (np.abs(np.log(probed / widths[:weak])) > 0.5))
         if len(wrong):
@@ -101,7 +105,7 @@ def laplace(
 def by_gradients(
     engine: Engine, position: Array, value: float, steps: Array
 ) -> tuple[Array, Array]:
-    """The gradient and minus the Hessian, in units of `steps`. Not finite where a wall was met."""
+    """From a step each way along each axis."""
     dimension, offsets = len(position), np.diag(steps)
     points = position + np.concatenate([offsets, -offsets, offsets[:1] * 0])
     rows, gradients = engine.evaluate(points, gradient=True, tolerant=True)
@@ -117,7 +121,7 @@ def pairs_of(dimension: int) -> tuple[np.ndarray, ...]:
 
 
 def by_values(engine: Engine, position: Array, value: float, steps: Array) -> tuple[Array, Array]:
-    """As `by_gradients`, from a step each way along each axis and each sum of two."""
+    """From a step each way along each axis and each sum of two."""
     dimension, axes = len(position), np.diag(steps)
     first, second = pairs_of(dimension)
     single, rises = first == second, np.empty((2, len(first)))

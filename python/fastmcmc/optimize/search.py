@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from fastmcmc.arguments import Array
-from fastmcmc.optimize.climbing import Climber, Hill
-from fastmcmc.optimize.images import images
+from fastmcmc.optimize.climbing import Climber, Hill, on_path
+from fastmcmc.optimize.images import likely_images
 from fastmcmc.optimize.merging import basins_of, joined_peak
 from fastmcmc.optimize.peaks import Peak
-from fastmcmc.optimize.scales import values_at
 from fastmcmc.optimize.starts import Starts
 from fastmcmc.parameters.space import Space
 from mcmc_core.optimize.climb import Climb, Outcome
@@ -22,8 +21,6 @@ NATIVE_PAIRS = 8  # of starts in a round; a Python function gets one pair, so th
 MOST_HILLS = 32
 NEGLIGIBLE = np.log(1e-4)  # of the heaviest weight
 DIP = 0.5  # of the log density; a shallower valley stops no chain
-SURPRISE = 0.1  # of the fall that a mode's Gaussian predicts; a smaller one hints at another mode
-PULLS = (0.5, 0.5, 0.25, 0.1)  # towards a mode, in turn, for a start outside the support
 
 
 class Search:
@@ -69,44 +66,16 @@ class Search:
             fresh = [hill.mode for hill in self.heavy() if hill.mode not in mirrored]
             if fresh and self.work - begun < budget * len(self.hills):
                 mirrored.add(fresh[0])
-                self.try_images(fresh[0])
+                self.climb_from(*likely_images(self.engine, self.space, fresh[0], self.basins))
                 continue
             before, regions = self.work, [hill.region for hill in self.heavy()]
             spent = max((before - begun + round_work / 2) / budget, 2 * starts.count / most_starts)
             if round_work and spent >= min(len(regions), 4):
                 break
-            self.climb_from(*self.supported(starts.pairs(pairs, regions), regions[0].position))
+            points = starts.pairs(pairs, regions)
+            self.climb_from(*self.climber.supported(points, regions[0].position))
             begun -= ROUND_WORK * target.native
             round_work = self.work - before + ROUND_WORK * target.native + 1
-
-    def try_images(self, mode: Peak) -> None:
-        """Climb from those that are about as high, and from the most surprising of the others."""
-        points = images(self.space, mode)
-        expected = np.square(mode.ellipse.whiten(points - mode.position)).sum(axis=1) / 2
-        distinct = expected > len(mode.position) + 5
-        points, expected = points[distinct], expected[distinct]
-        if not len(points):
-            return
-        values = values_at(self.engine, points)
-        for k, point in enumerate(points):
-            if self.basins.holding(point, values[k]) >= 0:
-                values[k] = -np.inf
-        surprises = (mode.value - values) / expected
-        likely = values > mode.value - 3
-        likely[surprises.argmin()] |= surprises.min() < SURPRISE
-        self.climb_from(points[likely], values[likely])
-
-    def supported(self, points: Array, anchor: Array) -> tuple[Array, Array]:
-        """The points that have a finite value, or get one nearer `anchor`; and the values."""
-        values = values_at(self.engine, points)
-        for pull in PULLS:
-            outside = np.isinf(values)
-            if not outside.any():
-                return points, values
-            moved = anchor + pull * (points[outside] - anchor)
-            points[outside] = np.where(self.climber.discrete, moved.round(), moved)
-            values[outside] = values_at(self.engine, points[outside])
-        return points[values > -np.inf], values[values > -np.inf]
 
     def climb_from(self, points: Array, values: Array) -> None:
         if not len(points):
@@ -114,7 +83,10 @@ class Search:
         self.starts += len(points)
         units = self.climber.climb(points, values, self.scales, self.allowance, self.basins)
         for unit in sorted(units, key=lambda unit: -unit.largest_mass):
-            if unit.outcome != Outcome.KNOWN and len(self.hills) < MOST_HILLS:
+            if (
+                unit.outcome not in (Outcome.KNOWN, Outcome.RUNAWAY)
+                and len(self.hills) < MOST_HILLS
+            ):
                 self.consider(unit)
 
     def consider(self, unit: Climb, *, finished: bool = False) -> None:
@@ -125,11 +97,11 @@ class Search:
         least = min(least, heaviest.log_mass) + NEGLIGIBLE - 5
         if unit.largest_mass < least or self.basins.holding(unit.position, unit.value) >= 0:
             return
-        modes = [hill.mode for hill in self.hills]
-        index = joined_peak(self.engine, modes, unit.position, unit.value, unit.scales, DIP)
+        index = self.joined_hill(unit)
         if index is None and unit.outcome == Outcome.SPENT and not finished:
             self.climber.go_on(unit, unit.position, unit.value, self.basins)
-            self.consider(unit, finished=True)
+            if unit.outcome != Outcome.RUNAWAY:
+                self.consider(unit, finished=True)
             return
         if index is None:
             self.hills.append(self.climber.hill(unit))
@@ -144,6 +116,19 @@ class Search:
                 hill if higher or not known.reached else known, region=region
             )
         self.basins = basins_of([hill.mode for hill in self.hills])
+
+    def joined_hill(self, unit: Climb) -> int | None:
+        """The index of the known hill that a finished climb is on, if any."""
+        modes, scales = [hill.mode for hill in self.hills], unit.scales
+        index = joined_peak(self.engine, modes, unit.position, unit.value, scales, DIP)
+        funnels = [k for k, hill in enumerate(self.hills) if hill.misleads]
+        if index is None and funnels and unit.largest_mass > unit.value + np.log(scales).sum() + 1:
+            # No straight path stays inside a funnel's neck, so the mouths are compared.
+            regions, value = [self.hills[k].region for k in funnels], unit.heaviest_value
+            mouth, dip = on_path(unit.history, np.array([value]))[0], 3 + len(scales) / 2
+            index = joined_peak(self.engine, regions, mouth, value, regions[0].ellipse.scales, dip)
+            return None if index is None else funnels[index]
+        return index
 
     def heavy(self) -> list[Hill]:
         """The hills whose weight is not negligible, heaviest first."""

@@ -74,6 +74,7 @@ class Starts:
         around = [peaks[turn % len(peaks)] for turn in turns]
         centres = np.array([peak.position for peak in around])
         scales = np.array([peak.ellipse.scales for peak in around])
+        scales = np.where(scales < np.maximum(1e11, 100 * abs(centres)), scales, 0.01)  # if flat
         distances = np.array([[DISTANCES[turn % len(DISTANCES)]] for turn in turns])
         about_origin = (distances == 0) & ~self.mapped
         sizes = np.where(

@@ -71,8 +71,14 @@ def survey(
             if effort:
                 search.explore(rng, target_ess, effort)
         hills = search.heavy()
-        on_ridges = [hill for hill in hills if len(hills) > 1 and not climber.is_isolated(hill)]
-    tops = [hill for hill in hills if hill not in on_ridges[1:]]
+        on_ridges = [
+            hill
+            for hill in hills
+            if len(hills) > 1 and not (hill.reached and climber.is_isolated(hill.mode, hill.ridge))
+        ]
+    # One stands for all, unless they are unfinished climbs down a funnel whose top is known.
+    explained = any(hill.misleads and hill not in on_ridges for hill in hills)
+    tops = [hill for hill in hills if hill not in on_ridges[0 if explained else 1 :]]
     modes = weighted([hill.mode for hill in tops], tops)
     return Survey(modes, weighted([hill.region for hill in hills], hills), search.starts)
 

@@ -2,19 +2,23 @@
 
 from mcmc_core.kernel cimport Kernel
 
+ctypedef struct Reading:
+    bint done
+    Py_ssize_t evaluations  # since `begin`
+    Py_ssize_t asked, shakes
+    double amplitude        # of a shake, in scales
+    # The highest point that the measurement met is `best_offset` along direction `best_direction`.
+    double best_value, best_offset
+    Py_ssize_t best_direction
+
 
 cdef class Probe(Kernel):
-    cdef readonly object scales   # the guess before a measurement, and the result after it
-    cdef readonly bint done
-    cdef readonly Py_ssize_t evaluations  # since `begin`
-    # The highest point that the measurement met is `best_offset` along direction `best_direction`.
-    cdef readonly double best_value, best_offset
-    cdef readonly Py_ssize_t best_direction
-
-    cdef Py_ssize_t directions, asked, shakes
+    cdef readonly object scales  # the guess before a measurement, and the result after it
+    cdef Reading* reading        # part of `state`, as is everything else that a step changes
+    cdef Py_ssize_t directions
     cdef const double[:, ::1] basis
     cdef bint along_axes, by_gradient
-    cdef double widest, amplitude
+    cdef double widest
     cdef double* scale
     cdef double* slope     # over the last step of each direction
     cdef double* wall      # 1 or -1 if only that side of the last step was outside the support

@@ -38,7 +38,7 @@ cdef class Probe(Kernel):
     def __init__(self, Target target, discrete, *, basis=None, widest=1e12):
         """It measures along the rows of `basis`, or else along the axes.
 
-        A flat direction gets the scale `widest`, times the coordinate's size if it is an axis.
+        A flat one gets the scale `widest`, or 1,000 times the coordinate's size if that is more.
         """
         cdef Py_ssize_t i, d = target.dimension, n = d if basis is None else len(basis)
         cdef Py_ssize_t capacity = 2 * min(n, max(SHAKEN // 2, BATCH_DOUBLES // target.width))
@@ -46,11 +46,12 @@ cdef class Probe(Kernel):
         self.directions, self.along_axes, self.widest = n, basis is None, widest
         self.scale = self.allocate(n, "scales")
         self.scales = self.state["scales"]
-        self.slope = self.allocate(6 * n + capacity * (1 + self.width))
+        self.reading = <Reading*>self.allocate(sizeof(Reading) // sizeof(double), "reading")
+        self.slope = self.allocate(6 * n + capacity, "directions")
         self.wall, self.discrete = self.slope + n, self.slope + 2 * n
         self.too_short, self.too_long = self.slope + 3 * n, self.slope + 4 * n
         self.rounds, self.pending = self.slope + 5 * n, <Py_ssize_t*>(self.slope + 6 * n)
-        self.points = self.slope + 6 * n + capacity
+        self.points = self.allocate(capacity * self.width)
         for i in range(capacity):
             self.requests[i].row = self.points + i * self.width
         if basis is None:
@@ -71,8 +72,21 @@ cdef class Probe(Kernel):
             self.current[i] = position[i]
         for i in range(self.directions):
             self.scale[i] = scales[i]
-        self.current[self.dimension], self.done, self.evaluations = value, False, 0
+        self.current[self.dimension], self.reading.done, self.reading.evaluations = value, False, 0
         self.begin_measuring()
+
+    @property
+    def done(self):
+        return self.reading.done
+
+    @property
+    def evaluations(self):
+        return self.reading.evaluations
+
+    @property
+    def highest(self):
+        """The direction, offset and value of the highest point that the measurement met."""
+        return self.reading.best_direction, self.reading.best_offset, self.reading.best_value
 
     @property
     def position(self):
@@ -83,9 +97,9 @@ cdef class Probe(Kernel):
         return self.current[self.dimension]
 
     cdef Py_ssize_t advance(self) except -1 nogil:
-        cdef Py_ssize_t count = 0 if self.done else self.measure()
-        self.evaluations += count
-        self.done = count == 0
+        cdef Py_ssize_t count = 0 if self.reading.done else self.measure()
+        self.reading.evaluations += count
+        self.reading.done = count == 0
         return count
 
     cdef double resolution(self) noexcept nogil:
@@ -107,10 +121,11 @@ cdef class Probe(Kernel):
 
     cdef double limited(self, Py_ssize_t i, double step) noexcept nogil:
         cdef double size = fabs(self.current[i]) if self.along_axes else 0
-        step = min(max(step, 1e-14 * size, 1e-100), self.widest * max(size, 1.0), 1e100)
+        step = min(max(step, 1e-14 * size, 1e-100), max(self.widest, 1e3 * size), 1e100)
         return max(1.0, floor(step + 0.5)) if self.discrete[i] else step
 
     cdef void begin_measuring(self) noexcept nogil:
+        cdef Reading* reading = self.reading
         cdef Py_ssize_t i
         cdef double stretch = sqrt(self.resolution())
         for i in range(self.directions):
@@ -118,18 +133,19 @@ cdef class Probe(Kernel):
             self.scale[i] = 1 if self.discrete[i] else self.limited(i, stretch * self.scale[i])
             self.too_short[i], self.too_long[i], self.rounds[i] = 0, INFINITY, MOST_ROUNDS
             self.wall[i] = 0
-        self.asked, self.best_value, self.best_offset = 0, self.current[self.dimension], 0
-        self.shakes, self.amplitude = MOST_SHAKES if self.by_gradient else 0, 0.5
+        reading.asked, reading.best_value, reading.best_offset = 0, self.current[self.dimension], 0
+        reading.shakes, reading.amplitude = MOST_SHAKES if self.by_gradient else 0, 0.5
 
     cdef Py_ssize_t measure(self) noexcept nogil:
+        cdef Reading* reading = self.reading
         cdef Py_ssize_t i, k
-        if self.shakes:
-            if self.asked and self.equilibrate():
+        if reading.shakes:
+            if reading.asked and self.equilibrate():
                 return 0
-            if self.shakes:
+            if reading.shakes:
                 return self.shake()
-            self.asked = 0
-        for k in range(self.asked):
+            reading.asked = 0
+        for k in range(reading.asked):
             self.judge(self.pending[k], self.rise(2 * k), self.rise(2 * k + 1))
         k = 0
         for i in range(self.directions):
@@ -138,17 +154,18 @@ cdef class Probe(Kernel):
                 self.ask(2 * k + 1, i, -self.scale[i])
                 self.pending[k] = i
                 k += 1
-        self.asked = k
+        reading.asked = k
         return 2 * k
 
     cdef void judge(self, Py_ssize_t i, double up, double down) noexcept nogil:
         """From the rises over one step each way, settle on a scale or choose the next step."""
+        cdef Reading* reading = self.reading
         cdef double step = self.scale[i], higher = max(up, down), unit = self.resolution()
         cdef bint walled = not isfinite(up + down)
         cdef double bend = fabs(higher if walled else up + down), factor, following
-        if self.current[self.dimension] + higher > self.best_value:
-            self.best_value = self.current[self.dimension] + higher
-            self.best_direction, self.best_offset = i, step if up > down else -step
+        if self.current[self.dimension] + higher > reading.best_value:
+            reading.best_value = self.current[self.dimension] + higher
+            reading.best_direction, reading.best_offset = i, step if up > down else -step
         self.wall[i] = isfinite(down) - <double>isfinite(up)
         self.slope[i] = (
             (up - down) / (2 * step) if not walled
@@ -177,35 +194,37 @@ cdef class Probe(Kernel):
 
     cdef Py_ssize_t shake(self) noexcept nogil:
         cdef Py_ssize_t i, k, d = self.dimension
+        cdef double amplitude = self.reading.amplitude
         cdef double* row
         for k in range(SHAKEN):
             row, self.requests[k].gradient = self.requests[k].row, self.gradients + k * d
             for i in range(d):
-                row[i] = self.current[i] + (k > 0) * self.amplitude * self.scale[i] * sign_of(k, i)
-        self.asked = SHAKEN
+                row[i] = self.current[i] + (k > 0) * amplitude * self.scale[i] * sign_of(k, i)
+        self.reading.asked = SHAKEN
         return SHAKEN
 
     cdef bint equilibrate(self) noexcept nogil:
         """Whether that is all. Beside a wall it leaves the work to the axes, unless too many."""
+        cdef Reading* reading = self.reading
         cdef Py_ssize_t i, k, d = self.dimension
         cdef double total, factor, unit = self.resolution()
         cdef bint settled = True
-        self.shakes -= 1
+        reading.shakes -= 1
         for k in range(SHAKEN):
             if not isfinite(self.rise(k)):
-                self.amplitude *= 0.1
-                self.shakes *= self.amplitude > 1e-7
-                return not self.shakes and d > 10 * MOST_BY_AXES
+                reading.amplitude *= 0.1
+                reading.shakes *= reading.amplitude > 1e-7
+                return not reading.shakes and d > 10 * MOST_BY_AXES
         for i in range(d):
             total = 0
             for k in range(1, SHAKEN):
                 total += (self.scale[i] * (self.gradients[k * d + i] - self.gradients[i])) ** 2
-            factor = sqrt(unit * self.amplitude / sqrt(total / (SHAKEN - 1)))
+            factor = sqrt(unit * reading.amplitude / sqrt(total / (SHAKEN - 1)))
             factor = min(factor, 30.0) if factor > 1e-3 else 1e-3
             factor = self.limited(i, factor * self.scale[i]) / self.scale[i]
             settled &= 0.6 < factor < 1.6
             self.scale[i] *= factor
-        if not settled and self.shakes:
+        if not settled and reading.shakes:
             return False
         for i in range(d):
             self.scale[i] /= sqrt(unit)
