@@ -5,6 +5,7 @@ to zero (the isometric log-ratio), so no element is treated differently from ano
 """
 
 from libc.math cimport INFINITY, exp, fabs, floor, log, sqrt
+from libc.string cimport memcpy
 
 from mcmc_core.target cimport Point, Target
 
@@ -84,6 +85,8 @@ cdef class Transform:
                 log_jacobian += simplex_forward(u, x, piece.size)
                 for i in range(piece.size):
                     scratch[i] = x[i]
+            elif piece.kind == FREE and piece.low == -INFINITY and piece.high == INFINITY:
+                memcpy(x, u, piece.size * sizeof(double))
             elif piece.kind == FREE or piece.kind == INTEGER:
                 for i in range(piece.size):
                     x[i] = u[i] if piece.kind == FREE else floor(u[i] + 0.5)
@@ -146,12 +149,16 @@ cdef class Transform:
             if piece.kind == SIMPLEX:
                 simplex_pull_back(scratch + at, outer + at, gradient + free, piece.size)
                 continue
+            if piece.kind == FREE:
+                memcpy(gradient + free, outer + at, piece.size * sizeof(double))
+                if later:
+                    gradient[free + piece.size - 1] += later
+                later = 0
+                continue
             for i in reversed(range(piece.size)):
                 slope, share = outer[at + i] + later, scratch[at + i]
                 later = slope if piece.kind == INCREMENT else 0
-                if piece.kind == FREE:
-                    gradient[free + i] = slope
-                elif piece.kind == INTEGER:
+                if piece.kind == INTEGER:
                     gradient[free + i] = 0
                 elif piece.kind == BETWEEN:
                     gradient[free + i] = slope * (piece.high - piece.low) * share * (1 - share) + (
@@ -198,7 +205,7 @@ cdef class TransformedTarget(Target):
         if transform.size != inner.dimension:
             raise ValueError(f"expected a transform onto {inner.dimension} parameters")
         extra = 5 + sum([
-            transform.pieces[k].size * (0.5 if transform.pieces[k].kind == FREE else 7)
+            transform.pieces[k].size * (0.2 if transform.pieces[k].kind == FREE else 7)
             for k in range(transform.count)
         ])
         super().__init__(

@@ -34,8 +34,8 @@ def some_metric(form, dimension):
     if form == "dense":
         factor = np.diag(scales) + np.triu(rng.normal(size=(dimension, dimension)), 1) / dimension
         return Metric(factor), factor
-    directions = np.linalg.qr(rng.normal(size=(dimension, 2)))[0].T
-    stretches = np.array([0.5, 2.0])[: len(directions)]
+    directions = np.linalg.qr(rng.normal(size=(dimension, 6)))[0].T
+    stretches = np.array([0.5, 2.0, 0.7, 1.3, 0.9, 1.5])[: len(directions)]
     root = np.eye(dimension) + directions.T @ np.diag(stretches - 1) @ directions
     return Metric(scales, directions, stretches), root * scales
 

@@ -71,11 +71,12 @@ class Metric:
 
 
 def rank_work(dimension: int, rank: Any) -> Any:
-    return 35 + 0.9 * dimension + rank * (8 + 0.25 * dimension)
+    groups = -(-rank // 4)  # of directions, which the kernel applies together
+    return 40 + 0.9 * dimension + (groups + rank / 8) * (15 + 0.5 * dimension)
 
 
 def dense_work(dimension: int) -> float:
-    return 40 + 1.5 * dimension + 0.04 * dimension**2
+    return 45 + 2 * dimension + 0.05 * dimension**2
 
 
 def cheapest(

@@ -7,6 +7,9 @@ cdef extern from "mcmc_core/hamiltonian/packs.h" nogil:
     Pack splat(double x) noexcept
     double pack_sum(Pack x) noexcept
 
+cdef enum:
+    GROUP = 4
+
 
 cdef inline Py_ssize_t packs_for(Py_ssize_t count) noexcept nogil:
     return (count + VECTOR_WIDTH - 1) // VECTOR_WIDTH
@@ -87,8 +90,9 @@ cdef class Metric:
         if self.dense:
             self.transposed = self.padded(factor.T)
         elif self.rank:
-            self.directions = self.padded(directions)
-            self.excess = <double*>self.padded(stretches.reshape(1, -1) - 1)
+            idle = np.zeros((GROUP - 1, self.dimension))
+            self.directions = self.padded(np.vstack([directions, idle]))
+            self.excess = <double*>self.padded(np.append(stretches - 1, idle[:, 0]).reshape(1, -1))
 
     cdef Pack* padded(self, matrix) except NULL:
         cdef Py_ssize_t rows = len(matrix), stride = packs_for(matrix.shape[1]) * VECTOR_WIDTH
@@ -100,17 +104,25 @@ cdef class Metric:
         return aligned(&view[0])
 
     cdef void stretch(self, Pack* x, bint backwards) noexcept nogil:
-        # One direction after another, and in reverse for the transpose, which is then exact even
-        # if rounding has left them not quite orthogonal.
-        cdef Py_ssize_t i, j, k, packs = self.packs
-        cdef const Pack* direction
-        cdef Pack amount
-        for i in range(self.rank):
-            k = self.rank - 1 - i if backwards else i
-            direction = self.directions + k * packs
-            amount = splat(self.excess[k] * inner(direction, x, packs))
+        # A group of directions at a time, and in reverse for the transpose, which is then exact
+        # even if rounding has left them not quite orthogonal.
+        cdef Py_ssize_t i, j, k, n, packs = self.packs, groups = (self.rank + GROUP - 1) // GROUP
+        cdef const Pack* rows
+        cdef Pack[GROUP] amounts
+        for n in range(groups):
+            k = groups - 1 - n if backwards else n
+            rows = self.directions + k * GROUP * packs
+            for i in range(GROUP):
+                amounts[i] = splat(0)
             for j in range(packs):
-                x[j] += amount * direction[j]
+                for i in range(GROUP):
+                    amounts[i] += rows[i * packs + j] * x[j]
+            for i in range(GROUP):
+                amounts[i] = splat(self.excess[k * GROUP + i] * pack_sum(amounts[i]))
+            for j in range(packs):
+                x[j] += (amounts[0] * rows[j] + amounts[1] * rows[packs + j]) + (
+                    amounts[2] * rows[2 * packs + j] + amounts[3] * rows[3 * packs + j]
+                )
 
     cdef inline void drift(
         self, const Pack* start, const Pack* momentum, double step, Pack* end, Pack* scratch
