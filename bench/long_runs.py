@@ -114,9 +114,9 @@ def loss(folder):
 
 def cost(folder):
     cases = {
-        "Python, 20,000 draws a chain": {"native": False, "draws": 20_000},
-        "native, 2e7 steps, thin=100": {"draws": 25_000, "thin": 100},
-        "native, 2e7 steps, all kept": {"draws": 2_500_000},
+        "Python, 1e5 steps": {"native": False, "draws": 12_500},
+        "native, 4e6 steps, thin=100": {"draws": 5_000, "thin": 100},
+        "native, 4e6 steps, all kept": {"draws": 500_000},
         "native, until converged": {},
     }
     rows, path = [], folder / "cost.fmc"
@@ -149,7 +149,7 @@ def compute(_):
             pass
         return line(p)
 
-    options = {"native": False, "draws": 100, "warmup": 50}
+    options = {"native": False, "draws": 60, "warmup": 40}
     serial, first = timed(fit, computing, **options)
     shared, second = timed(fit, computing, workers=2, **options)
     assert np.array_equal(first.table, second.table)

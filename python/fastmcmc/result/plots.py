@@ -55,7 +55,7 @@ def trace(columns: Columns) -> Any:
         layout="constrained",
     )
     for (label, draws), (left, right) in zip(columns.items(), rows, strict=True):
-        edges, count = bin_edges(evenly(draws), 30), draws.shape[1]
+        edges, count = bin_edges(evenly(draws), 15 if draws.shape[1] < 1000 else 30), draws.shape[1]
         starts = np.arange(0, count, math.ceil(count / MOST_SEGMENTS))
         for chain in draws[:MOST_CHAINS]:
             # The lowest and highest of each segment, so that no excursion is thinned away.
@@ -192,7 +192,7 @@ def joint(ax: Any, x: Array, y: Array, x_edges: Array, y_edges: Array) -> None:
     narrowest = math.sqrt(
         abs(np.linalg.eigvalsh(np.cov(cells, aweights=counts.ravel(), ddof=0))[0])
     )
-    smooth = scipy.ndimage.gaussian_filter(counts, min(1.0, narrowest / 4))
+    smooth = scipy.ndimage.gaussian_filter(counts, min(1 + 1000 / inside, narrowest / 4))
     ordered = np.sort(smooth.ravel())[::-1]
     places = np.searchsorted(ordered.cumsum(), np.multiply(MASSES, inside))
     levels = np.unique([*ordered[places], 1.01 * ordered[0]])
