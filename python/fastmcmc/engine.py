@@ -48,6 +48,7 @@ class Engine:
     `batch` is the usual number of points in a call, `fatal` lists the exceptions that even a
     tolerant evaluation passes on, and `pause()` is called several times a second, between steps.
     A Python function works on `at_once` points at a time; None says that it takes whole batches.
+    Many `chains` suggest many workers, whose own number must never change a draw.
     """
 
     def __init__(
@@ -55,12 +56,14 @@ class Engine:
         target: Target,
         *,
         batch: int = 8,
+        chains: int = 1,
         workers: int = 1,
         at_once: int | None = None,
         fatal: tuple[type[BaseException], ...] = (),
         pause: Callable[[], None] = lambda: None,
     ) -> None:
         self.batch, self.workers, self.fatal, self.pause = batch, workers, fatal, pause
+        self.chains = chains
         self.target = target.fork(batch)
         self.evaluations = self.gradients = self.not_a_number = 0
         self.not_a_number_rows: list[Array] = []

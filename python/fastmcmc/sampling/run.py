@@ -57,6 +57,7 @@ class Run:
         self.engine = JournalEngine(
             space.wrap(problem.target),
             batch=min(options.chains, 8),
+            chains=options.chains,
             workers=self.workers if problem.thread_safe else options.workers or 1,
             at_once=problem.at_once,
             fatal=(NativeFailure, WorkerError),
