@@ -12,6 +12,7 @@ from mcmc_core.kernel cimport Kernel
 from mcmc_core.kernels.metropolis cimport accept
 from mcmc_core.random cimport fill_normal, uniform
 from mcmc_core.target cimport Point
+from mcmc_core.vector.elementary cimport vector_exp
 
 import numpy as np
 
@@ -29,6 +30,10 @@ ctypedef struct Span:
     Pack* first
     Pack* last
     Pack* total
+
+
+cdef inline int either(bint condition, int one, int other) noexcept nogil:
+    return other + condition * (one - other)
 
 
 cdef inline bint join(Span older, Span newer, Py_ssize_t packs) noexcept nogil:
@@ -54,6 +59,17 @@ cdef inline bint join(Span older, Span newer, Py_ssize_t packs) noexcept nogil:
     for j in range(6):
         onwards &= pack_sum(along[j]) > 0
     return not onwards
+
+
+cdef inline bint pair(Span older, const Pack* momentum, Py_ssize_t packs) noexcept nogil:
+    # `join` for two single points, of which the older is in `first` alone.
+    cdef Pack whole, early = splat(0), late = splat(0)
+    cdef Py_ssize_t j
+    for j in range(packs):
+        whole = older.total[j] = older.first[j] + momentum[j]
+        early += whole * older.first[j]
+        late += whole * momentum[j]
+    return not (pack_sum(early) > 0) & (pack_sum(late) > 0)
 
 
 @cython.final
@@ -88,10 +104,7 @@ cdef class NUTS(Hamiltonian):
                 memory += 3 * self.packs
 
     cdef inline void stack(self, const Pack* momentum) noexcept nogil:
-        cdef Span span = self.spans[self.height]
-        cdef Py_ssize_t j, packs = self.packs
-        for j in range(packs):
-            span.first[j] = span.last[j] = span.total[j] = momentum[j]
+        copy(self.spans[self.height].first, momentum, self.packs)
         self.height += 1
 
     cdef Py_ssize_t begin(self) noexcept nogil:
@@ -102,10 +115,13 @@ cdef class NUTS(Hamiltonian):
         return self.double_tree()
 
     cdef inline Py_ssize_t double_tree(self) noexcept nogil:
-        if (uniform(self.stream) < 0.5) != self.forwards:
-            self.forwards = not self.forwards
-            self.head, self.tail = self.tail, self.head
-            self.spans[0].first, self.spans[0].last = self.spans[0].last, self.spans[0].first
+        # Indexing, because a branch on a coin is mispredicted half of the time.
+        cdef bint forwards = uniform(self.stream) < 0.5
+        cdef int flip = (forwards != self.forwards) & (self.depth > 0)
+        cdef int[2] ends = [self.head, self.tail]
+        cdef (Pack*)[2] momenta = [self.spans[0].first, self.spans[0].last]
+        self.forwards, self.head, self.tail = forwards, ends[flip], ends[1 - flip]
+        self.spans[0].first, self.spans[0].last = momenta[flip], momenta[1 - flip]
         self.new_weight, self.candidate = 0, self.chosen
         self.depth += 1
         return self.extend()
@@ -113,35 +129,37 @@ cdef class NUTS(Hamiltonian):
     cdef inline Py_ssize_t extend(self) noexcept nogil:
         cdef int taken = 1 << self.tail | 1 << self.chosen | 1 << self.candidate
         cdef int free = (taken & 1) + (taken & 3 == 3) + (taken & 7 == 7)
-        return self.leap(self.head, free, self.step if self.forwards else -self.step)
+        return self.leap(self.head, free, (2 * self.forwards - 1) * self.step)
 
     cdef Py_ssize_t arrive(self, Outcome outcome) noexcept nogil:
         if outcome != FINE:
             return self.finish(outcome)
         self.weigh()
         cdef Pack* momentum = self.sites[self.head].momentum
-        cdef Span newer = Span(momentum, momentum, momentum)
-        cdef Py_ssize_t count = self.leapfrogs
-        cdef bint turned = False
-        if not count & 1:
+        if not self.leapfrogs & 1:
             self.stack(momentum)
             return self.extend()
+        self.height -= 1
+        cdef bint turned = pair(self.spans[self.height], momentum, self.packs)
+        cdef Py_ssize_t count = self.leapfrogs >> 1
+        cdef Span newer
         while count & 1:
             if turned:
                 return self.finish(FINE)  # within the new half, which is dropped
+            newer = Span(self.spans[self.height].first, momentum, self.spans[self.height].total)
             self.height -= 1
             turned = join(self.spans[self.height], newer, self.packs)
-            newer.first, newer.total = self.spans[self.height].first, self.spans[self.height].total
             count >>= 1
         if self.height == 0:
             # Favouring the new half moves the draw further, and leaves the distribution alone.
-            if uniform(self.stream) * self.weight < self.new_weight:
-                self.chosen = self.candidate
+            self.chosen = either(
+                uniform(self.stream) * self.weight < self.new_weight, self.candidate, self.chosen
+            )
             self.weight += self.new_weight
             turned |= self.depth == (self.learning_length if self.is_learning() else self.length)
         if turned:
             return self.finish(FINE)
-        memcpy(self.spans[self.height].last, momentum, self.packs * sizeof(Pack))
+        copy(self.spans[self.height].last, momentum, self.packs)
         self.height += 1
         return self.double_tree() if self.height == 1 else self.extend()
 
@@ -152,11 +170,12 @@ cdef class NUTS(Hamiltonian):
             weight, self.reference_energy = exp(energy - self.reference_energy), energy
             self.weight *= weight
             self.new_weight *= weight
-        weight = exp(self.reference_energy - energy)
-        self.acceptance += 1 if energy < self.first_energy else weight
+        weight = vector_exp(self.reference_energy - energy)
+        self.acceptance += min(weight, 1.0)
         self.new_weight += weight
-        if uniform(self.stream) * self.new_weight < weight:
-            self.candidate = self.head
+        self.candidate = either(
+            uniform(self.stream) * self.new_weight < weight, self.head, self.candidate
+        )
 
     cdef inline Py_ssize_t finish(self, Outcome outcome) noexcept nogil:
         self.statistics[5] = self.depth

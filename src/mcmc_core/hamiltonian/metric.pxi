@@ -20,6 +20,14 @@ cdef inline Pack* aligned(double* memory) noexcept nogil:
     return <Pack*>((<size_t>memory + sizeof(Pack) - 1) & ~(sizeof(Pack) - 1))
 
 
+cdef inline void copy(Pack* destination, const Pack* source, Py_ssize_t packs) noexcept nogil:
+    destination[0] = source[0]  # short vectors are common, and a call would cost more than they do
+    if packs > 1:
+        destination[1] = source[1]
+    if packs > 2:
+        memcpy(destination + 2, source + 2, (packs - 2) * sizeof(Pack))
+
+
 cdef inline double inner(const Pack* x, const Pack* y, Py_ssize_t packs) noexcept nogil:
     cdef Pack even = splat(0), odd = splat(0)
     cdef Py_ssize_t j
@@ -135,7 +143,7 @@ cdef class Metric:
                 end[j] = start[j] + splat(step) * scratch[j]
             return
         if self.rank:
-            memcpy(scratch, momentum, packs * sizeof(Pack))
+            copy(scratch, momentum, packs)
             self.stretch(scratch, False)
             momentum = scratch
         for j in range(packs):
