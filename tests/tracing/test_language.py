@@ -218,6 +218,18 @@ def views(t):
 
 
 @one_path
+def asking_about_types(t):
+    def count(x):
+        try:
+            return len(x)
+        except TypeError:
+            return 1
+
+    found = [u.dtype == float, t.dtype != np.float64, hasattr(t[0], "__len__"), t[0] == Kind.FLAT]
+    return t[0] * (np.dot(found, [1, 2, 4, 8]) + count(t) + count(t[0]) + (type(t) is np.ndarray))
+
+
+@one_path
 def masks(t):
     model, inside = np.zeros_like(u), np.abs(u - t[0]) < t[1]
     model[inside] = np.cos(u[inside] * t[2])

@@ -22,6 +22,10 @@ NAMES = {
     "np": np,
     "special": special,
     "spatial": spatial,
+    "pd": pd,
+    "kde": stats.gaussian_kde(u**2, weights=u),
+    "ragged": np.array([u, u[:2]], dtype=object),
+    "surface": interpolate.RectBivariateSpline(grid, u, np.sin(np.outer(grid, u) / 4), ky=2),
     "stats": stats,
     "u": u,
     "grid": grid,
@@ -85,6 +89,11 @@ np.abs(np.exp(1j * t) / (1 + 1j * a * u) + np.sqrt(t + 2j)) + np.angle((t + 1j) 
 np.real(np.conj(t + 1j) @ (u * 1j + t)) + np.abs(np.fft.rfft(t)) ** 2
 special.wofz(5 * t + 1j * u * a**2).real + special.wofz(t + 1j).imag
 np.r_[np.percentile(t, [10, 60]), spatial.distance.squareform(spatial.distance.pdist(M.T))[1], stats.gamma(b**2).mean()]
+np.hstack([kde.logpdf(t), kde(a), surface(a, u + b)[0], surface.ev(t, u), interpolate.splev(t, bspline.tck)])
+np.polynomial.Polynomial(t)(u) + np.apply_along_axis(lambda row: row @ t, 1, A) + np.max(t, initial=3) + np.cov(M).sum()
+stats.multivariate_t.logpdf(A[:, :2], t[:2], K, df=1 + a**2) + special.polygamma(1, t**2) + ragged[1].sum() * a
+integrate.quad(lambda z, m: (m * (1 + z) ** 3 + 1 - m) ** -0.5, 0, 1 + np.tanh(b) / 9, args=special.expit(a))[0]
+pd.Series(t, index=list("uvwxyz"))["w"] * pd.DataFrame(dict(k=u)).k.values + (frame * a).mean().values.sum()
 np.fft.irfft(np.fft.rfft(t) * np.exp(1j * a * u[:4]))
 np.r_[np.convolve(t, u[:4], "same"), np.convolve(u[:3], t), np.convolve(t[:2], t, "valid"), np.correlate(t, u[:2], "same")]
 signal.fftconvolve(np.outer(t, u), M, mode="same") + ndimage.convolve(np.outer(t, u), M) + signal.convolve2d(A, M, "same")
@@ -142,6 +151,7 @@ def test_distribution_inside_outside_and_at_the_edge_of_its_support(name):
     )
     if hasattr(distribution, "logpmf"):
         calls = [f"logpmf([-1, 0, 0.5, 1, 3, 7, 9, np.nan], {shapes})"]
+        calls += [f"{each}([-1, 0, 2.5], {shapes})" for each in ("cdf", "sf") if family.cdf]
     else:
         methods = ["logpdf", "pdf", *(["cdf", "sf"] if family.cdf else [])]
         calls = [f"{each}(np.r_[u, -1], {shapes + ', ' * bool(shapes)}c, t[3])" for each in methods]

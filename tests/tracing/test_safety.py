@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import types
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -212,6 +213,17 @@ def test_the_users_own_exception_carries_the_point():
     with pytest.raises(ValueError, match="math domain error|positive input") as caught:
         traced(lambda t: math.log(t[0])).target([[-1.0, 2.0]])
     assert caught.value.point.tolist() == [-1, 2]
+
+
+def test_warnings_that_are_caught_as_errors():
+    def log_prob(t):
+        try:
+            return np.log(t[0])
+        except RuntimeWarning:
+            return -5.0
+
+    with warnings.catch_warnings(action="error"):
+        assert fm.trace(log_prob, X0)([-1.0, 0.0]) == -5
 
 
 def test_limits_give_a_fallback():

@@ -21,6 +21,7 @@ TRUE, FALSE = "true", "false"
 ABOVE, NOT_LOWEST, POSITIVE = "above -inf", "anything but -inf", "above zero"
 _OPPOSITE = {TRUE: FALSE, FALSE: TRUE}
 _MOST_DEPTH = 30
+_TRUTH_VALUED = ("logical_", "less", "greater", "equal", "not_equal", "is")
 _COPIES = ("fill", "view")
 
 
@@ -167,7 +168,7 @@ class _Finder:
                 return [] if is_equal else [(x, NOT_LOWEST)]
             if np.any(limit.value):
                 return []
-            if is_equal and x.op.name == "sum" and graph.truth(x.args[0]) is x.args[0]:
+            if is_equal and x.op.name == "sum" and x.args[0].op.name.startswith(_TRUTH_VALUED):
                 return [(x.args[0], FALSE)]  # what `any` and `all` become
             return [(x, FALSE if is_equal else TRUE)]
         is_upper = (name.startswith("less") == holds) != is_swapped

@@ -39,4 +39,4 @@ class Unusable:
     def _stop(self, *_: object) -> bool:
         raise self.signal
 
-    __bool__ = __eq__ = __hash__ = _stop  # type: ignore[assignment]
+    __bool__ = __eq__ = __hash__ = _stop

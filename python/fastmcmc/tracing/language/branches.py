@@ -90,8 +90,9 @@ class Selector:
         if not arrays:
             result = wrap(value, symbol)
             if type(result) is Traced:
-                mixed = isinstance(concrete(a), np.generic) != isinstance(concrete(b), np.generic)
-                result.loose = mixed or any(type(each) is Traced and each.loose for each in (a, b))
+                kinds = {type(concrete(a)), type(concrete(b))}
+                others = [each.loose for each in (a, b) if type(each) is Traced]
+                result.loose = frozenset().union(*others, kinds if len(kinds) > 1 else ())
             return result
         is_fresh = all(map(self._is_fresh, arrays))
         if is_fresh and not self._first_meeting(a, b):

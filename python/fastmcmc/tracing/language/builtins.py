@@ -114,10 +114,8 @@ def _typical(value: Any) -> Any:
 
 def _by_type(ask: Any, value: Any) -> Any:
     answer = ask(_typical(value))
-    if type(value) is Traced and value.loose:
-        number = np.asarray(value.value)
-        if ask(number[()]) != ask(number.item()):
-            raise Refusal("it asks for a type that depends on the parameters")
+    if type(value) is Traced and any(ask(kind(0)) != answer for kind in value.loose):
+        raise Refusal("it asks for a type that depends on the parameters")
     return answer
 
 
@@ -364,34 +362,10 @@ def _fromiter(run: Expressions, items: Any, dtype: Any, count: int = -1) -> Any:
     return run.call(np.array, (list(items), dtype))
 
 
-@handles(np.vectorize)
-def _vectorize(run: Expressions, pyfunc: Any, otypes: Any = None, **options: Any) -> Bound:
-    if any(options.values()):
-        raise Refusal("np.vectorize is not traced with options")
-    return Bound(_each_element, (pyfunc, otypes))
+@handles(operator.itemgetter)
+def _itemgetter(run: Expressions, key: Any) -> Bound:
+    return Bound(_item, (key,))
 
 
-def _each_element(function: Any, otypes: Any, *args: Any) -> Any:
-    """Interpreted in place of a vectorised function, which gets Python numbers."""
-    arrays = np.broadcast_arrays(*args)
-    columns = [np.ravel(array).tolist() for array in arrays]
-    results = [function(*row) for row in zip(*columns, strict=True)]
-    if otypes is None and not all(isinstance(result, float) for result in results):
-        raise TypeError("the first result fixes the dtype")
-    return np.array(results, dtype=otypes[0] if otypes else float).reshape(arrays[0].shape)
-
-
-@handles(np.piecewise)
-def _piecewise(run: Expressions, *args: Any) -> Any:
-    return run.call(_by_pieces, args)
-
-
-def _by_pieces(x: Any, conditions: Any, pieces: Any) -> Any:
-    """Interpreted in place of `np.piecewise`."""
-    x, conditions = np.asarray(x), list(conditions)
-    if len(pieces) > len(conditions):
-        conditions.append(~np.any(conditions, axis=0))
-    result = np.zeros_like(x)
-    for condition, piece in zip(conditions, pieces, strict=True):
-        result[condition] = piece(x[condition]) if callable(piece) else piece
-    return result
+def _item(key: Any, owner: Any) -> Any:
+    return owner[key]

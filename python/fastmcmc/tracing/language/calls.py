@@ -35,6 +35,9 @@ from fastmcmc.tracing.values.traced import constant, describe
 # Callables that the interpreter carries out itself, as `handler(interpreter, *args, **kwargs)`.
 HANDLERS: dict[int, tuple[Any, Callable[..., Any]]] = {}
 
+# Python functions that are interpreted in place of those of a library, by its public name.
+SUBSTITUTES: dict[str, Callable[..., Any]] = {}
+
 _LIBRARY_KINDS = (types.FunctionType, types.BuiltinFunctionType, type(np.sum), type)
 _CACHED = type(functools.cache(len))
 _READING = words("get items keys values copy index count union intersection issubset")
@@ -109,6 +112,8 @@ class Calls(Operators):
             raise Refusal(f"the ufunc {ufunc.__name__} is not traced") from None
 
     def _call_library(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
+        if name in SUBSTITUTES:
+            return self.call(SUBSTITUTES[name], args, kwargs)
         if name not in RULES and not is_pure(name):
             raise Refusal(f"it calls {name}, which is not traced")
         if args and type(args[0]) in (Closure, Bound, types.FunctionType, functools.partial):
@@ -122,10 +127,9 @@ class Calls(Operators):
             blocker = self.control.blocker()
             try:
                 return self.call_function(inner, args, kwargs, False)
-            except Refusal as refusal:
+            except Refusal:
                 if self.control.blocker() is not blocker:
                     raise
-                raise Refusal(f"{name} is not traced, since {refusal}") from None
         raise Refusal(f"{name} is not traced")
 
     def call_function(self, function: Any, args: Any, kwargs: Any, is_last: bool) -> Any:
@@ -188,6 +192,8 @@ class Calls(Operators):
         return instance
 
     def _construct(self, kind: Any, args: Any, kwargs: Any) -> Any:
+        if (kind.__module__, kind.__name__) == ("numba.misc.special", "prange"):
+            return self.call(range, args)
         if (
             issubclass(kind, tuple)
             and hasattr(kind, "_fields")

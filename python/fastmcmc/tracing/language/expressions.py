@@ -12,7 +12,7 @@ from fastmcmc.tracing.language.callables import Closure, Scope, Super
 from fastmcmc.tracing.language.calls import Calls
 from fastmcmc.tracing.language.objects import MAPPINGS, NO_SITE, usable
 from fastmcmc.tracing.language.operators import BY_SYNTAX
-from fastmcmc.tracing.language.outside import MISSING, read_cell, read_item
+from fastmcmc.tracing.language.outside import MISSING, read_builtin, read_cell, read_item
 from fastmcmc.tracing.language.syntax import stored_names
 from fastmcmc.tracing.library.members import negated
 from fastmcmc.tracing.values.control import ALWAYS, Condition
@@ -52,7 +52,7 @@ class Expressions(Calls):
             reader, holder = self._outside_slot(name, scope)
             value = self.outside.read(reader, holder, name)
             if value is MISSING and reader is read_item:
-                value = scope.function.__builtins__.get(name, MISSING)  # type: ignore[attr-defined]
+                value = read_builtin(scope.function, name)
         if value is MISSING:
             raise Refusal(f"the name {name!r} is not defined")
         return usable(value)
@@ -221,7 +221,8 @@ class Expressions(Calls):
         return [(key, self.get_item(mapping, key)) for key in keys]
 
     def _Call(self, node: ast.Call, scope: Scope, is_last: bool = False) -> Any:
-        function, args, kwargs = self.evaluate(node.func, scope), self._items(node.args, scope), {}
+        function, args = self.evaluate(node.func, scope), self._items(node.args, scope)
+        kwargs: dict[str, Any] = {}
         for keyword in node.keywords:
             value = self.evaluate(keyword.value, scope)
             kwargs.update({keyword.arg: value} if keyword.arg else self.mapping_items(value))

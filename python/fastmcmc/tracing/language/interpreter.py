@@ -2,12 +2,15 @@
 
 import ast
 import collections
+import re
+import warnings
 from collections.abc import Callable, Generator
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 from fastmcmc.tracing.errors import Raised, Refusal, Restart
-from fastmcmc.tracing.language import builtins, sourceless  # noqa: F401
+from fastmcmc.tracing.language import builtins, sourceless, substitutes  # noqa: F401
 from fastmcmc.tracing.language.branches import Fork, Return, combine_exits
 from fastmcmc.tracing.language.callables import Closure, Context, Scope
 from fastmcmc.tracing.language.expressions import Expressions
@@ -199,7 +202,7 @@ class Interpreter(Expressions):
 
     def _For(self, node: ast.For, scope: Scope) -> Any:
         items = self.iterate(self.evaluate(node.iter, scope))
-        return self._loop(node, (self.assign(node.target, item, scope) for item in items), scope)
+        return self._loop(node, map(partial(self.assign, node.target, scope=scope), items), scope)
 
     def _While(self, node: ast.While, scope: Scope) -> Any:
         passes = iter(lambda: self.decide(self.evaluate_test(node.test, scope)), False)
@@ -225,6 +228,8 @@ class Interpreter(Expressions):
 
     def _catching(self, block: list[ast.stmt], scope: Scope) -> Any:
         """How the block ends, which may be with a `Raised`."""
+        if _warnings_raise(scope.function.__module__):
+            raise Refusal("NumPy's warnings are set to be errors, and it may catch them")
         self.control.handlers += 1
         try:
             ending = self.run_block(block, scope)
@@ -272,6 +277,14 @@ class Interpreter(Expressions):
         if type(ending) is Raised and not isinstance(ending.error, suppressed):
             raise ending
         return None if type(ending) is Raised else ending
+
+
+def _warnings_raise(module: str | None) -> bool:
+    for action, message, category, modules, _ in warnings.filters:
+        applies = modules is None or re.match(modules, module or "")
+        if applies and issubclass(RuntimeWarning, category) and (action == "error" or not message):
+            return action == "error"
+    return False
 
 
 def _refuse_syntax(_: Interpreter, node: ast.AST, __: Scope) -> None:

@@ -286,8 +286,9 @@ class Objects:
             if is_pandas(concrete(value)):
                 value = members.call_method(value, "tolist", (), {})
                 return iter(value)
-            items = map(functools.partial(arrays.get_item, value), range(len(concrete(value))))
-            return self._watched(items, len(concrete(value)))
+            count = call_on_constants(len, (concrete(value),), {})
+            items = map(functools.partial(arrays.get_item, value), range(count))
+            return self._watched(items, count)
         if isinstance(value, Iterator):  # outside ones are unusable, so this run made it
             self.control.before_unconditional_change(self.control.birth(value))
             return value

@@ -51,6 +51,7 @@ BY_SYNTAX: dict[type, Operator] = {
     ast.Invert: operator.invert,
 }
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_DEFERRING = {bool, int, float, np.float64, str, type(None), *CONTAINERS}
 _NUMERIC = (Traced, np.ndarray, float, np.float64, int)
 
 
@@ -81,16 +82,18 @@ class Operators(Objects):
 
     def _of_objects(self, function: Operator, a: Any, b: Any) -> Any:
         name = function.__name__.rstrip("_")
-        if isinstance(a, type) and function is operator.or_:
-            return a | b
+        if all(isinstance(each, type) or is_data(each) for each in (a, b)):  # `x.dtype == float`
+            return call_on_constants(
+                function, [x if isinstance(x, type) else constant(x) for x in (a, b)], {}
+            )
         attempts = [(a, name, b), (b, _REFLECTED.get(name, f"r{name}"), a)]
         if type(a) is not type(b) and isinstance(b, type(a)):
             attempts.reverse()
         for owner, special, other in attempts:
             if is_data(owner):
-                if isinstance(concrete(owner), np.ndarray) and owner is a:
-                    break  # NumPy would apply the operator element by element
-                continue
+                if type(concrete(owner)) in _DEFERRING:
+                    continue
+                break  # NumPy would apply the operator element by element
             method = self.class_attribute(type(owner), f"__{special}__")
             if method is object.__ne__ and type(owner).__eq__ is not object.__eq__:
                 return members.negated(self.test(self._of_objects(operator.eq, a, b)))

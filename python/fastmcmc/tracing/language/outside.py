@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastmcmc.tracing.errors import Refusal, Restart, Unusable
+from fastmcmc.tracing.graph.node import MAX_ELEMENTS
 from fastmcmc.tracing.library.purity import SCALARS, is_distribution, is_library_object, is_pandas
 
 MISSING: Any = object()
@@ -32,6 +33,10 @@ def read_cell(cell: CellType, _: str) -> Any:
         return cell.cell_contents
     except ValueError:
         return MISSING
+
+
+def read_builtin(function: Any, name: str) -> Any:
+    return function.__builtins__.get(name, MISSING)
 
 
 def read_item(mapping: Any, key: Any) -> Any:
@@ -139,15 +144,21 @@ class Outside:
         known = self._copies.get(id(value))
         if known is not None:
             return known[0]
-        if kind in _ARRAYS and not value.dtype.hasobject:
+        if kind in _ARRAYS and value.size > MAX_ELEMENTS:
+            copy: Any = Unusable(Refusal(f"an array has more than {MAX_ELEMENTS:,} elements"))
+        elif kind in _ARRAYS and not value.dtype.hasobject:
             copy = self._adopt_array(value)
+        elif kind is np.ndarray and value.dtype == object:
+            self._contents.setdefault(id(value), (value, *_split(value)))
+            items = map(self.adopt, self._contents[id(value)][2])
+            copy = np.fromiter(items, object).reshape(value.shape)
+            copy.flags.writeable = False
         elif kind in _MAPPINGS or kind is list or kind is set:
             return self._adopt_container(value)
         elif isinstance(value, tuple) and (kind is tuple or hasattr(kind, "_fields")):
             copy = tuple.__new__(kind, map(self.adopt, value))
         elif isinstance(value, np.ndarray | Iterator | np.void):
-            what = "object array" if kind is np.ndarray else kind.__name__
-            copy = Unusable(Refusal(f"its data include a {what}, which is not traced"))
+            copy = Unusable(Refusal(f"its data include a {kind.__name__}, which is not traced"))
         elif is_pandas(value) and hasattr(value, "iloc"):
             if id(value) not in self._tables:
                 self._tables[id(value)] = value, value.copy()
@@ -238,7 +249,7 @@ def _carried_over(key: Any) -> Refusal:
 def _split(container: Any) -> tuple[list[Any], list[Any]]:
     if isinstance(container, dict):
         return list(container), list(container.values())
-    return [], list(container)
+    return [], list(container.flat if isinstance(container, np.ndarray) else container)
 
 
 def _equal(new: Any, old: Any) -> bool:

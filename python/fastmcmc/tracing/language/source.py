@@ -8,6 +8,7 @@ import __future__
 import ast
 import functools
 import linecache
+import sys
 import warnings
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -49,6 +50,12 @@ def _search(function: FunctionType) -> Definition | None:
     code, namespace = function.__code__, function.__globals__
     linecache.checkcache(code.co_filename)
     lines = linecache.getlines(code.co_filename, namespace)
+    if (
+        code.co_filename == "<string>"
+        and sys.argv[:1] == ["-c"]
+        and len(sys.orig_argv) > len(sys.argv)
+    ):
+        lines = sys.orig_argv[-len(sys.argv)].splitlines(keepends=True)
     if not lines:
         return None
     # `a.b()` compiles differently when an import in the same file binds `a`.
@@ -96,7 +103,9 @@ def _module_level(node: ast.AST) -> Iterator[ast.AST]:
 def _candidates(tree: ast.AST, code: CodeType) -> Iterator[Definition]:
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if [*node.decorator_list, node][0].lineno == code.co_firstlineno:
+            if (
+                node.decorator_list[0] if node.decorator_list else node
+            ).lineno == code.co_firstlineno:
                 yield node
         elif isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
             yield node

@@ -15,7 +15,13 @@ from fastmcmc.tracing.errors import Raised, Refusal
 from fastmcmc.tracing.language.callables import Scope
 from fastmcmc.tracing.language.expressions import Expressions
 from fastmcmc.tracing.language.objects import NO_SITE
-from fastmcmc.tracing.language.outside import MISSING, read_cell, read_item, read_member
+from fastmcmc.tracing.language.outside import (
+    MISSING,
+    read_builtin,
+    read_cell,
+    read_item,
+    read_member,
+)
 from fastmcmc.tracing.language.source import nested_code
 from fastmcmc.tracing.library.purity import SCALARS, words
 from fastmcmc.tracing.library.ufuncs import OPERATORS
@@ -135,7 +141,7 @@ def run(interpreter: Expressions, function: FunctionType, args: Any, kwargs: Any
     )
     for name in _outside_names(code):
         value = read(read_item, function.__globals__, name)
-        value = function.__builtins__.get(name, MISSING) if value is MISSING else value  # type: ignore[attr-defined]
+        value = read_builtin(function, name) if value is MISSING else value
         if value is not MISSING:
             boundary.namespace[name] = boundary.outward(value)
     cells = tuple(

@@ -41,6 +41,8 @@ def _build(distribution: Any, name: str, method: str, *args: Any, **kwargs: Any)
         return LOG_TAILS[name, method](z, *shapes) + spoiled
     if (name, method) == ("norm", "ppf"):
         return apply(scipy.special.ndtri, x) * scale + loc + spoiled
+    if getattr(family, method.removeprefix("log"), None) is None:
+        _refuse(name, method)
     tail = getattr(family, method.removeprefix("log"))(z, *shapes) + spoiled
     return log(tail) if method.startswith("log") else tail
 
@@ -91,6 +93,8 @@ def _adapt(owner: Any) -> StandIn | None:
         return Distribution(owner.dist, owner.args, owner.kwds)
     if kind == "multivariate_normal_frozen" and not owner.allow_singular:
         return Distribution(scipy.stats.multivariate_normal, (owner.mean, owner.cov))
+    if kind == "gaussian_kde":
+        return multivariate.KernelDensity(owner)
     if kind == "dirichlet_frozen":
         return Distribution(scipy.stats.dirichlet, (owner.alpha,))
     return None

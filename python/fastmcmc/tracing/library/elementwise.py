@@ -1,6 +1,7 @@
 """Element-wise functions that are not ufuncs."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -100,9 +101,8 @@ def _polyval(p: Any, x: Any) -> Value:
     coefficients, points = real_symbol(p), real_symbol(x)
     result = 0.0 * points  # NumPy starts so, and so gives NaN at infinity
     for k in range(graph.shape_of(coefficients)[0]):
-        result = (result * points if k else result) + symbols.rearranged(
-            coefficients, lambda i, k=k: i[k]
-        )  # type: ignore[misc]
+        term = symbols.rearranged(coefficients, operator.itemgetter(k))
+        result = (result * points if k else result) + term
     return result
 
 
@@ -131,6 +131,18 @@ def _multigammaln(a: Any, d: int) -> Value:
     current().assume(symbols.any_of(a <= (constant(d) - 1) / 2), False)  # or SciPy raises
     terms = sum(apply(scipy.special.gammaln, a - j / 2) for j in range(d))
     return d * (d - 1) / 4 * math.log(math.pi) + terms
+
+
+@rule("scipy.special.polygamma", elementwise=True)
+def _polygamma(n: int, x: Any) -> Value:
+    if constant(n) == 0:
+        return apply(scipy.special.psi, real_symbol(x))
+    return (-1.0) ** (n + 1) * math.factorial(n) * _zeta(n + 1.0, x)
+
+
+@rule("scipy.special.zeta", elementwise=True)
+def _zeta(x: Any, q: Any) -> Value:
+    return apply(scipy.special._ufuncs._zeta, real_symbol(x), real_symbol(q))
 
 
 @rule("math.isclose")

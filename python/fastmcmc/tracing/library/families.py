@@ -203,7 +203,11 @@ FAMILIES = {
         graph.isfinite,
     ),
     "poisson": Family(
-        lambda k, mu: _times(k, log(mu)) - gammaln(k + 1) - mu, _from_zero, lambda mu: mu >= 0
+        lambda k, mu: _times(k, log(mu)) - gammaln(k + 1) - mu,
+        _from_zero,
+        lambda mu: mu >= 0,
+        cdf=lambda k, mu: where(k < 0, 0.0, gammaincc(apply(np.floor, k) + 1, mu)),
+        sf=lambda k, mu: where(k < 0, 1.0, gammainc(apply(np.floor, k) + 1, mu)),
     ),
     "bernoulli": Family(lambda k, p: where(k, log(p), log1p(-p)), _unit, _chance),
     "binom": Family(

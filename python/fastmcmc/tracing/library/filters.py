@@ -61,7 +61,8 @@ rule("scipy.signal.convolve2d")(lambda in1, in2, mode="full": _convolve(in1, in2
 
 @rule("convolve")
 def _numpy_convolve(a: Any, v: Any, mode: str = "full") -> Value:
-    return _convolve(*sorted((a, v), key=lambda x: -len(concrete(x))), mode)
+    longer, shorter = sorted((a, v), key=lambda x: -len(concrete(x)))
+    return _convolve(longer, shorter, mode)
 
 
 @rule("correlate")

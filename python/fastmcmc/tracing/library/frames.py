@@ -7,7 +7,7 @@ import numpy as np
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.library.purity import is_pandas, words
-from fastmcmc.tracing.library.registry import call_on_constants
+from fastmcmc.tracing.library.registry import call_on_constants, rule
 from fastmcmc.tracing.library.stand_ins import StandIn
 from fastmcmc.tracing.values import arrays
 from fastmcmc.tracing.values.control import current
@@ -20,6 +20,14 @@ from fastmcmc.tracing.values.traced import (
     real_symbol,
     wrap,
 )
+
+
+@rule("pandas.Series", direct=True)
+def _series(function: Any, data: Any, index: Any = None, name: Any = None) -> Any:
+    if is_pandas(concrete(data)) or type(data) is dict:
+        raise TypeError("its data have labels")
+    value = function(np.array(concrete(data)), index=constant(index), name=constant(name))
+    return wrap(value, real_symbol(data))
 
 
 def is_frame(value: Any) -> bool:

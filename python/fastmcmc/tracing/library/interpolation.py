@@ -3,9 +3,11 @@
 import functools
 import itertools
 import math
+import operator
 from typing import Any
 
 import numpy as np
+import scipy
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
@@ -147,11 +149,8 @@ class Curve(StandIn):
         index, spread = _interval(breaks, x), shape_of(x) + (1,) * len(columns)
         offset = graph.reshape(x - lookup(breaks, index), spread)
         places = graph.reshape(index, spread) * math.prod(columns) + graph.flat_indices(columns)
-        result = None
-        for power in range(shape_of(table)[0]):
-            term = lookup(rearranged(table, lambda i, power=power: i[power]), places)  # type: ignore[misc]
-            result = term if result is None else result * offset + term
-        return result
+        powers = [rearranged(table, operator.itemgetter(k)) for k in range(shape_of(table)[0])]
+        return _horner([lookup(power, places) for power in powers], offset)
 
 
 @rule(
@@ -234,6 +233,49 @@ class Grid(StandIn):
         return where(graph.isnan(sum(shares)), np.nan, filled)
 
 
+class Surface(StandIn):
+    """A `RectBivariateSpline`, which is constant beyond its edges."""
+
+    methods = frozenset({"__call__", "ev"})
+
+    def __init__(self, real: Any) -> None:
+        self.real = real
+
+    def call(self, name: str, args: Any, kwargs: Any) -> Any:
+        known = Rule(functools.partial(self._build, grid=name != "ev"))
+        return call_library("RectBivariateSpline", getattr(self.real, name), args, kwargs, known)
+
+    def _build(self, x: Any, y: Any, *, grid: bool) -> Value:
+        x, y = real_symbol(x), real_symbol(y)
+        if grid:
+            x, y = rearranged(x, np.ravel), rearranged(y, np.ravel)
+            for each in x, y:
+                if shape_of(each)[0] > 1:
+                    _require_rising(each)
+            x = graph.reshape(x, (*shape_of(x), 1))
+        (tx, ty, table), (kx, ky) = self.real.tck, self.real.degrees
+        x_breaks, table = _pieces(
+            scipy.interpolate.BSpline(tx, table.reshape(len(tx) - kx - 1, -1), kx)
+        )
+        y_breaks, table = _pieces(scipy.interpolate.BSpline(ty, np.moveaxis(table, -1, 0), ky))
+        x, y = (
+            graph.minimum(graph.maximum(v, b[0]), b[-1]) for v, b in ((x, x_breaks), (y, y_breaks))
+        )
+        i, j = _interval(x_breaks, x), _interval(y_breaks, y)
+        x, y, cell = x - lookup(x_breaks, i), y - lookup(y_breaks, j), j * table.shape[3] + i
+        rows = [_horner([lookup(row[:, k], cell) for k in range(kx + 1)], x) for row in table]
+        return _horner(rows, y)
+
+
+def _horner(coefficients: list[Value], x: Value) -> Value:
+    return functools.reduce(lambda result, term: result * x + term, coefficients)
+
+
+@rule("scipy.interpolate.splev")
+def _splev(x: Any, tck: Any) -> Value:
+    return Curve(scipy.interpolate.BSpline(*constant(tck)))._build(x)
+
+
 class Polynomial(StandIn):
     methods = frozenset({"__call__"})
 
@@ -249,6 +291,11 @@ def _poly1d(function: Any, coefficients: Any) -> Polynomial:
     return Polynomial(call_library("numpy.array", np.array, (coefficients,), {}))
 
 
+@rule("numpy.polynomial.polynomial.Polynomial", direct=True)
+def _series(function: Any, coef: Any) -> Polynomial:
+    return _poly1d(function, call_library("numpy.flip", np.flip, (coef,), {}))
+
+
 _CURVES = words(
     "interp1d CubicSpline PchipInterpolator Akima1DInterpolator CubicHermiteSpline PPoly BSpline "
     "UnivariateSpline InterpolatedUnivariateSpline LSQUnivariateSpline"
@@ -259,6 +306,10 @@ def _adapt(owner: Any) -> StandIn | None:
     kind = type(owner).__name__
     if kind == "poly1d":
         return Polynomial(owner.coeffs)
+    if kind == "Polynomial" and np.array_equal(owner.domain, owner.window):
+        return Polynomial(owner.coef[::-1])
+    if kind == "RectBivariateSpline":
+        return Surface(owner)
     if kind == "RegularGridInterpolator":
         return Grid(owner)
     return Curve(owner) if kind in _CURVES else None

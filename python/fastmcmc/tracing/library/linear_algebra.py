@@ -147,7 +147,7 @@ def _contract(terms: list[tuple[Symbol, str]], output: str) -> Symbol:
     while len(terms) > 1:
         pairs = [(i, j) for j in range(len(terms)) for i in range(j)]
         pair = min(pairs, key=lambda pair: math.prod(sizes[label] for label in kept(pair)))
-        left, right, labels = terms[pair[0]], terms[pair[1]], kept(pair)
+        left, right, labels = terms[pair[0]], terms[pair[1]], "".join(kept(pair))
         stack = "".join(c for c in labels if c in left[1] and c in right[1])
         rows = "".join(c for c in labels if c not in right[1])
         columns = "".join(c for c in labels if c not in left[1])

@@ -57,7 +57,8 @@ def get_attribute(owner: Any, name: str, method: Callable[[Any, str], Any]) -> A
         if type(owner) is Traced and owner.loose:
             raise Refusal(f"whether a number has {name!r} depends on the parameters") from None
         raise Raised(error) from None
-    if callable(getattr(type(data), name, None)) and not isinstance(value, type):
+    member = getattr(type(data), name, None)
+    if callable(member) and not isinstance(member, type):
         return method(owner, name)
     if name in ("flat", "base", "data", "ctypes", "flags") and isinstance(data, np.ndarray):
         raise Refusal(f"the attribute {name!r} of an array is not traced")
@@ -107,8 +108,8 @@ def get_item(owner: Any, key: Any) -> Any:
         if any(type(part) in (str, slice) for part in parts):
             raise Refusal("np.r_ and np.c_ are not traced with strings and slices")
         join = np.column_stack if owner is np.c_ else np.concatenate
-        parts = [call_library("numpy.atleast_1d", np.atleast_1d, (part,), {}) for part in parts]
-        return call_library(f"numpy.{join.__name__}", join, (parts,), {})
+        vectors = [call_library("numpy.atleast_1d", np.atleast_1d, (part,), {}) for part in parts]
+        return call_library(f"numpy.{join.__name__}", join, (vectors,), {})
     if is_pandas(owner) and getattr(owner, "ndim", 0) == 1 and hasattr(owner, "iloc"):
         return arrays.get_item(owner, key) if found[0].value.dtype == bool else _refuse(owner)
     return _refuse(owner)

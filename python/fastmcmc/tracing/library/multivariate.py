@@ -1,5 +1,6 @@
 """The multivariate distributions of scipy.stats."""
 
+import functools
 import math
 from typing import Any
 
@@ -9,10 +10,12 @@ import scipy
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.graph import Value, shape_of
-from fastmcmc.tracing.library.registry import Failures, Rule
+from fastmcmc.tracing.library.reductions import log_sum_exp
+from fastmcmc.tracing.library.registry import Failures, Rule, call_library
+from fastmcmc.tracing.library.stand_ins import StandIn
 from fastmcmc.tracing.values.control import current
 from fastmcmc.tracing.values.symbols import any_of, both, either, negation, rearranged
-from fastmcmc.tracing.values.traced import concrete, real_symbol
+from fastmcmc.tracing.values.traced import Traced, concrete, real_symbol
 
 # SciPy takes a covariance to be singular if its eigenvalues are further apart than this.
 _CONDITION = 1 / (1e6 * np.finfo(float).eps)
@@ -60,6 +63,42 @@ def _normal(x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False
     scale = graph.total(graph.log(rearranged(factor, np.diagonal))) + size * math.log(math.tau) / 2
     result = -0.5 * graph.reduce(np.add, graph.square(white), 0) - scale
     return graph.reshape(result, tuple(length for length in batch if length != 1))
+
+
+def _student(x: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Value:
+    matrix, freedom = _covariance(loc, shape), real_symbol(df)
+    current().assume(both(freedom > 0, freedom < np.inf), True)
+    for failed, _ in _normal_failures(x, loc, shape):
+        current().assume(failed, False)
+    size = shape_of(matrix)[0]
+    peak = _normal(np.zeros(size), np.zeros(size), shape)
+    distance = 2 * (peak - _normal(x, loc, shape))
+    gammaln = functools.partial(graph.apply, scipy.special.gammaln)
+    scale = gammaln((freedom + size) / 2) - gammaln(freedom / 2) - size / 2 * graph.log(freedom / 2)
+    return peak + scale - (freedom + size) / 2 * graph.log1p(distance / freedom)
+
+
+class KernelDensity(StandIn):
+    """A `gaussian_kde`."""
+
+    methods = frozenset({"__call__", "evaluate", "pdf", "logpdf"})
+
+    def __init__(self, real: Any) -> None:
+        self.real = real
+
+    def call(self, name: str, args: Any, kwargs: Any) -> Any:
+        known = Rule(self._build if name == "logpdf" else lambda x: graph.exp(self._build(x)))
+        return call_library("gaussian_kde", getattr(self.real, name), args, kwargs, known)
+
+    def _build(self, x: Any) -> Value:
+        real = self.real
+        whiten = np.linalg.inv(np.linalg.cholesky(real.covariance))
+        points = rearranged(real_symbol(x), lambda places: places.reshape(real.d, -1))
+        white, centres = graph.matmul(whiten, points), whiten @ real.dataset
+        gaps = graph.reshape(white, (real.d, shape_of(white)[1], 1)) - centres[:, None]
+        terms = np.log(real.weights) - 0.5 * graph.reduce(np.add, graph.square(gaps), 0)
+        scale = np.log(np.diag(whiten)).sum() - real.d * math.log(math.tau) / 2
+        return log_sum_exp(Traced(None, terms), 1) + scale
 
 
 def _simplex(x: Any, alpha: Any) -> tuple[Value, Value]:
@@ -111,6 +150,7 @@ def freeze(distribution: Any) -> Any:
 RULES: dict[tuple[str, str], Rule] = {}
 for _family, _method, _build, _fails in (
     ("multivariate_normal", "pdf", _normal, _normal_failures),
+    ("multivariate_t", "pdf", _student, None),
     ("dirichlet", "pdf", _dirichlet, _dirichlet_failures),
     ("multinomial", "pmf", _multinomial, None),
 ):

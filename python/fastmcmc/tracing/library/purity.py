@@ -41,6 +41,7 @@ _IMPURE = words(
     "register_backend skip_backend quad_explain copyto put put_along_axis place putmask "
     "fill_diagonal"
 )
+_PANDAS_FUNCTIONS = words("Series DataFrame Categorical concat factorize get_dummies isna notna")
 _RANDOM_OPTIONS = frozenset({"rng", "random_state", "seed"})
 _OBJECT_MODULES = (
     "scipy.stats._",
@@ -90,7 +91,9 @@ def library_name(function: Any) -> str | None:
     if not isinstance(module, str) or not isinstance(name, str):
         return None
     public = module.partition("._")[0]
-    if not is_library_module(public):
+    if module.partition(".")[0] == "pandas":
+        public = "pandas"
+    elif not is_library_module(public):
         return None
     return f"{public}.{name}" if getattr(sys.modules.get(public), name, None) is function else None
 
@@ -98,6 +101,8 @@ def library_name(function: Any) -> str | None:
 @functools.lru_cache(maxsize=1024)
 def is_pure(name: str) -> bool:
     module, _, short = name.rpartition(".")
+    if module == "pandas":
+        return short in _PANDAS_FUNCTIONS
     if module not in _MODULES or short in _IMPURE:
         return False
     if module in ("scipy.stats", "scipy.interpolate"):

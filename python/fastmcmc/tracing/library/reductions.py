@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fastmcmc.tracing import graph
+from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.graph import Value, where
 from fastmcmc.tracing.library.complex_numbers import multiply
 from fastmcmc.tracing.library.purity import is_pandas
@@ -97,11 +98,17 @@ def _reduction(
 ) -> Symbol:
     if np.dtype(more.pop("dtype", None)) != np.float64:
         raise TypeError("a dtype is given")
-    return _REDUCTIONS[name](Terms(skips_nan, a, axis, keepdims, more.pop("where", True)), **more)
+    initial = more.pop("initial") if name in ("max", "min") and "initial" in more else None
+    result = _REDUCTIONS[name](Terms(skips_nan, a, axis, keepdims, more.pop("where", True)), **more)
+    return (
+        result
+        if initial is None
+        else graph.apply(getattr(np, f"{name}imum"), result, real_symbol(initial))
+    )
 
 
-def _when_empty(a: Any, *_: Any, **__: Any) -> Failures:
-    if type(a) is not Traced or a.mask is None or is_pandas(a.value):
+def _when_empty(a: Any, *_: Any, **options: Any) -> Failures:
+    if "initial" in options or type(a) is not Traced or a.mask is None or is_pandas(a.value):
         return []
     return [(negation(symbols.any_of(a.mask.symbol)), ValueError)]
 
@@ -143,7 +150,7 @@ def _ufunc_reduce(a: Any, axis: Any = 0, *, keepdims: bool = False, ufunc: Any) 
     if is_pandas(concrete(a)):
         raise TypeError("it is given a Series")
     if ufunc is np.logaddexp:
-        return _logsumexp(a, axis, keepdims=keepdims)
+        return log_sum_exp(a, axis, keepdims=keepdims)
     return graph.reduce(ufunc, real_symbol(a), axis, keepdims)
 
 
@@ -169,6 +176,8 @@ def call_ufunc_method(ufunc: np.ufunc, name: str, args: Any, kwargs: Any) -> Any
         sums = call_library("numpy.bincount", np.bincount, (*flat, math.prod(shape)), {})
         sums = call_library("numpy.reshape", np.reshape, (sums, shape), {})
         return set_item(array, ..., call_ufunc(np.add, (array, sums), {}))
+    if name not in ("reduce", "accumulate"):
+        raise Refusal(f"{ufunc.__name__}.{name} is not traced")
     known = RULES[f"ufunc.{name}"]
     known = type(known)(functools.partial(known.build, ufunc=ufunc))
     return call_library(f"{ufunc.__name__}.{name}", getattr(ufunc, name), args, kwargs, known)
@@ -189,7 +198,7 @@ def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Value:
 
 
 @rule("average")
-def _average(a: Any, axis: Any = None, weights: Any = None) -> Value:
+def _average(a: Any, axis: Any = None, weights: Any = None, returned: bool = False) -> Any:
     terms = real_symbol(a)
     weights = np.ones(graph.shape_of(terms)) if weights is None else real_symbol(weights)
     if graph.shape_of(weights) != graph.shape_of(terms):
@@ -203,7 +212,8 @@ def _average(a: Any, axis: Any = None, weights: Any = None) -> Value:
         weights = graph.broadcast_to(weights, graph.shape_of(terms))
     scale = graph.reduce(np.add, weights, axis)
     current().assume(symbols.any_of(graph.equal(scale, 0.0)), False)  # or NumPy raises
-    return graph.reduce(np.add, terms * weights, axis) / scale
+    mean = graph.reduce(np.add, terms * weights, axis) / scale
+    return (mean, scale) if returned else mean
 
 
 @rule("diff")
@@ -334,7 +344,7 @@ def _shifted(terms: Value, axis: Any) -> tuple[Value, Value]:
 
 
 @rule("scipy.special.logsumexp")
-def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Value:
+def log_sum_exp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Value:
     terms = real_symbol(a)
     if b is not None:
         terms = where(graph.equal(real_symbol(b), 0.0), -np.inf, terms)

@@ -11,7 +11,7 @@ import numpy as np
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.library.purity import is_pandas
-from fastmcmc.tracing.library.registry import call_library, rule
+from fastmcmc.tracing.library.registry import call_library, call_on_constants, rule
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.arrays import get_item, moved, set_item
 from fastmcmc.tracing.values.control import current
@@ -159,7 +159,8 @@ def _join(function: Any, arrays: Any, axis: Any = ..., /, **kwargs: Any) -> Any:
 
 
 def _join_selections(arrays: Any, value: np.ndarray) -> Traced:
-    parts, masks = [], []
+    parts: list[Symbol] = []
+    masks: list[Any] = []
     for array in arrays:
         if type(array) is Traced and array.mask is not None:
             parts.append(array.symbol)
@@ -245,7 +246,7 @@ def _describe(function: Any, array: Any, *args: Any, **kwargs: Any) -> Any:
 
 def length(array: Traced) -> Any:
     if array.mask is None:
-        return len(array.value)
+        return call_on_constants(len, (array.value,), {})
     return wrap(len(array.value), graph.total(array.mask.symbol))
 
 

@@ -197,16 +197,18 @@ def call_ufunc(ufunc: np.ufunc, args: Any, kwargs: Any, function: Any = None) ->
 def _call_on_numbers(ufunc: np.ufunc, function: Any, operands: Any) -> Any:
     """Scalar loops spend their time here, and only here can Python's own arithmetic raise."""
     values, parts = [], []
-    is_python, is_loose, has_float, has_traced = function is not ufunc, False, False, False
+    is_python, has_float, has_traced = function is not ufunc, False, False
+    loose: frozenset[type] = frozenset()
     for operand in operands:
         value = part = operand
         if type(operand) is Traced:
             value, part, has_traced = operand.value, operand._symbol, True
-            is_loose |= operand.loose
+            loose |= operand.loose
         kind = type(value)
         if kind not in _FLOATS and kind is not bool:
             return None
-        is_python &= kind is not np.float64 or (value is not operand and operand.loose)
+        if kind is np.float64 and (value is operand or operand.loose.isdisjoint(PYTHON_NUMBERS)):
+            is_python = False
         has_float |= kind is not int and kind is not bool
         values.append(value)
         parts.append(part)
@@ -224,8 +226,9 @@ def _call_on_numbers(ufunc: np.ufunc, function: Any, operands: Any) -> Any:
     else:
         result = function(*values)
     result = wrap(result, symbol)
-    if is_loose and is_python and type(result) is Traced:
-        result.loose = True
+    if loose and is_python and type(result) is Traced:
+        is_truth = isinstance(result.value, bool | np.bool_)
+        result.loose = frozenset({bool, np.bool_}) if is_truth else loose
     return result
 
 
@@ -287,6 +290,10 @@ def _pow_failures(base: Value, exponent: Value, result: Value) -> Failures:
     return [(symbols.either(of_zero, is_complex), ValueError), (overflow, OverflowError)]
 
 
+def _fmod_failures(x: Value, y: Value, result: Value) -> Failures:
+    return [(_all(graph.isnan(result), graph.equal(x, x), graph.equal(y, y)), ValueError)]
+
+
 def _not_finite(x: Value, _: Value) -> Failures:
     return [(graph.isnan(x), ValueError), (is_infinite(x), OverflowError)]
 
@@ -305,9 +312,7 @@ _MATH: dict[str, Callable[..., Failures]] = {
     "atanh:arctanh": _outside(lambda x: abs(x) >= 1),
     "gamma lgamma:gammaln": _at_poles,
     "pow:power": _pow_failures,
-    "fmod": lambda x, y, result: [
-        (_all(graph.isnan(result), graph.equal(x, x), graph.equal(y, y)), ValueError)
-    ],
+    "fmod": _fmod_failures,
     "floor ceil trunc": _not_finite,
 }
 

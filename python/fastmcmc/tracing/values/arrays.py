@@ -58,7 +58,8 @@ def get_item(array: Any, key: Any, *, is_kept: bool = True) -> Any:
     except (IndexError, KeyError) as error:
         raise Raised(error) from None
     if type(array) is not Traced:
-        return current().made(value) if type(value) is np.ndarray and value.base is None else value
+        is_new = type(value) is np.ndarray and value.base is None and array.dtype != object
+        return current().made(value) if is_new else value
     if is_pandas(array.value):
         return moved(array, value, lambda places: _labelled(array.value, places)[key])
     return moved(array, value, lambda places: places[key])
@@ -113,8 +114,8 @@ def _get_varying(array: Any, key: Any, is_kept: bool) -> Any:
         if type(key) is Traced and same_mask(array.mask, key.mask) and key.value.dtype == bool:
             chosen = array.mask.value.copy()
             chosen[array.mask.value] = key.value
-            mask = Traced(chosen, both(array.mask.symbol, key.symbol))
-            return selection(data[key.value], array.symbol, mask)
+            narrower = Traced(chosen, both(array.mask.symbol, key.symbol))
+            return selection(data[key.value], array.symbol, narrower)
         array = with_fixed_length(array)
     is_numeric = getattr(getattr(data, "dtype", None), "kind", "O") in "biufc"
     if is_numeric and (mask := _mask_for(array, key)) is not None:

@@ -20,6 +20,7 @@ from fastmcmc.tracing.values.symbols import Complex, Symbol
 
 PYTHON_NUMBERS = (float, int, bool)
 _SEQUENCES = (list, tuple)
+_ONE_TYPE: frozenset[type] = frozenset()
 
 
 class Traced:
@@ -27,8 +28,8 @@ class Traced:
 
     An array gets a `storage` when it is first viewed or assigned to; `index` then gives a view's
     flat places in it. A selection, such as `x[x > a]`, has a length that varies: its symbol keeps
-    every element, and `mask` is the traced truth of which are there. A `loose` number may be of
-    Python's type or NumPy's, depending on the parameters.
+    every element, and `mask` is the traced truth of which are there. Where a number's type
+    depends on the parameters, as after `0 if x < 0 else x`, `loose` holds the possible types.
     """
 
     __slots__ = ("_symbol", "born", "index", "loose", "mask", "storage", "value")
@@ -40,7 +41,7 @@ class Traced:
         self.storage: Any = None
         self.index: np.ndarray | None = None
         self.mask: Traced | None = None
-        self.loose = False
+        self.loose: frozenset[type] = _ONE_TYPE
 
     @property
     def symbol(self) -> Symbol:
@@ -222,7 +223,7 @@ def wrap(value: Any, symbol: Symbol) -> Any:
         return value
     if isinstance(value, _SEQUENCES):
         items = [wrap(*pair) for pair in zip(value, symbol, strict=True)]
-        return items if type(value) is list else tuple.__new__(type(value), items)
+        return items if type(value) is list else getattr(type(value), "_make", tuple)(items)
     if not symbols.is_variable(symbol):
         return current().made(value)
     if np.iscomplexobj(value):
