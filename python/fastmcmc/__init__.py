@@ -2,6 +2,7 @@
 
 from fastmcmc import (
     adaptation,
+    bayesopt,
     blocks,
     diagnostics,
     direct,
@@ -33,6 +34,7 @@ __all__ = [
     "Simplex",
     "WorkerError",
     "adaptation",
+    "bayesopt",
     "blocks",
     "diagnostics",
     "direct",

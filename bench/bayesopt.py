@@ -1,0 +1,188 @@
+"""Bayesian optimisation against Optuna's GPSampler and egobox, all with default settings.
+
+python -m bench.bayesopt [regret | time | large] [--seeds N] [--cache FOLDER]
+"""
+
+import argparse
+import json
+import math
+import time
+import timeit
+import warnings
+from pathlib import Path
+
+import numpy as np
+import scipy
+
+import fastmcmc as fm
+from bench.objectives import CLASSIC, FURTHER, Problem, box, levy
+from bench.timing import print_ratios, print_table
+
+PROBLEMS = CLASSIC | FURTHER
+STARTUP = 10  # Optuna's random trials, which take it no thought
+
+
+def fastmcmc_space(variables):
+    kinds = {
+        "real": fm.bayesopt.Real,
+        "log": lambda low, high: fm.bayesopt.Real(low, high, log=True),
+        "integer": fm.bayesopt.Integer,
+        "category": fm.bayesopt.Categorical,
+    }
+    return [kinds[kind](*limits) for kind, *limits in variables]
+
+
+def run_fastmcmc(function, variables, evaluations, seed):
+    space = fastmcmc_space(variables)
+    return fm.bayesopt.minimize(
+        function, space, evaluations=evaluations, seed=seed, progress=False
+    ).x
+
+
+def optuna_study(variables, seed):
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+    kinds = {
+        "real": optuna.distributions.FloatDistribution,
+        "log": lambda low, high: optuna.distributions.FloatDistribution(low, high, log=True),
+        "integer": optuna.distributions.IntDistribution,
+        "category": optuna.distributions.CategoricalDistribution,
+    }
+    space = {f"x{i}": kinds[kind](*limits) for i, (kind, *limits) in enumerate(variables)}
+    return optuna.create_study(sampler=optuna.samplers.GPSampler(seed=seed)), space
+
+
+def run_optuna(function, variables, evaluations, seed):
+    study, space = optuna_study(variables, seed)
+    for _ in range(evaluations):
+        trial = study.ask(space)
+        study.tell(trial, function([trial.params[name] for name in space]))
+    return [study.best_params[name] for name in space]
+
+
+def run_egobox(function, variables, evaluations, seed):
+    import egobox
+
+    def specification(kind, *limits):
+        if kind == "category":
+            return egobox.XSpec(egobox.XType.ENUM, [len(limits[0])])
+        xtype = egobox.XType.INT if kind == "integer" else egobox.XType.FLOAT
+        return egobox.XSpec(xtype, [math.log(x) if kind == "log" else x for x in limits])
+
+    def decode(row):
+        return [
+            first[int(x)] if kind == "category" else math.exp(x) if kind == "log" else x
+            for x, (kind, first, *_) in zip(row, variables, strict=True)
+        ]
+
+    def batch(rows):
+        return np.array([[function(decode(row))] for row in rows])
+
+    start = max(STARTUP, len(variables) + 1)
+    optimizer = egobox.Egor([specification(*variable) for variable in variables], n_doe=start)
+    return decode(optimizer.minimize(batch, max_iters=evaluations - start, seed=seed).result.x_opt)
+
+
+TOOLS = {"fastmcmc": run_fastmcmc, "Optuna": run_optuna, "egobox": run_egobox}
+
+
+def run(tool: str, problem: Problem, seed: int) -> tuple[float, float]:
+    """The noise-free value at the point that the tool reports, and its seconds per evaluation."""
+    random, calls = np.random.default_rng([seed, 1]), []
+
+    def observe(x):
+        start = time.perf_counter()
+        value = float(problem.function(x) + problem.noise * random.standard_normal())
+        calls.append(time.perf_counter() - start)
+        return value
+
+    start = time.perf_counter()
+    best = TOOLS[tool](observe, problem.variables, problem.evaluations, seed)
+    thinking = time.perf_counter() - start - sum(calls)
+    return float(problem.function(best)), thinking / len(calls)
+
+
+def regrets(tool: str, name: str, seeds: int, cache: Path | None) -> np.ndarray:
+    path = cache / f"{tool} {name}.json" if cache and tool != "fastmcmc" else None
+    values = json.loads(path.read_text()) if path and path.exists() else []
+    for seed in range(len(values), seeds):
+        values.append(run(tool, PROBLEMS[name], seed)[0])
+        if path:
+            path.write_text(json.dumps(values))
+    return np.array(values[:seeds]) - PROBLEMS[name].minimum
+
+
+def compare_regret(seeds: int, cache: Path | None) -> None:
+    found = {name: np.array([regrets(t, name, seeds, cache) for t in TOOLS]) for name in PROBLEMS}
+    medians = {name: np.median(table, axis=1) for name, table in found.items()}
+    rows = [
+        [f"{name} ({PROBLEMS[name].evaluations})", *(f"{m:.2g}" for m in medians[name])]
+        for name in PROBLEMS
+    ]
+    rows.append(["Hartmann-6 runs above 0.1", *np.sum(found["Hartmann-6"] > 0.1, axis=1)])
+    ratios = scipy.stats.gmean([medians[name] / medians[name][1] for name in FURTHER])
+    rows.append(["Last six: geometric mean over Optuna's", *(f"{r:.2g}" for r in ratios)])
+    ranks = np.mean([scipy.stats.rankdata(found[name], axis=0) for name in FURTHER], axis=(0, 2))
+    rows.append(["Last six: mean rank of a run", *(f"{rank:.2f}" for rank in ranks)])
+    print_table(["Median regret (evaluations)", *TOOLS], rows)
+
+
+def compare_time(seeds: int, names: list[str]) -> None:
+    for tool in TOOLS:  # imports and first calls are not counted
+        run(tool, CLASSIC["Branin"]._replace(evaluations=STARTUP + 2), 0)
+    cases = {
+        name: {t: np.median([run(t, PROBLEMS[name], s)[1] for s in range(seeds)]) for t in TOOLS}
+        for name in names
+    }
+    print_ratios("Time per suggestion", cases)
+
+
+def compare_large(count: int = 500, dimension: int = 10, steps: int = 8) -> None:
+    """The first suggestion after `count` random results, and the mean of the next ones."""
+    import optuna
+
+    variables = box(-10, 10, dimension)
+    points = np.random.default_rng(0).uniform(-10, 10, (count, dimension))
+    ours = fm.bayesopt.Optimizer(fastmcmc_space(variables), seed=0)
+    study, space = optuna_study(variables, 0)
+    for x in points:
+        ours.add(x, levy(x))
+        named = dict(zip(space, x, strict=True))
+        study.add_trial(optuna.create_trial(params=named, distributions=space, value=levy(x)))
+
+    def our_step():
+        trial = ours.ask()
+        ours.tell(trial, levy(trial.x))
+
+    def optuna_step():
+        trial = study.ask(space)
+        study.tell(trial, levy([trial.params[name] for name in space]))
+
+    first, later = {}, {}
+    for tool, step in {"fastmcmc": our_step, "Optuna": optuna_step}.items():
+        run(tool, CLASSIC["Branin"]._replace(evaluations=STARTUP + 2), 0)
+        times = timeit.repeat(step, number=1, repeat=1 + steps)
+        first[tool], later[tool] = times[0], np.mean(times[1:])
+    title = f"{count} results in {dimension} dimensions"
+    print_ratios(title, {"First suggestion": first, "Later ones": later})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["regret", "time", "large"])
+    parser.add_argument("--seeds", type=int, help="by default 20 for regret and 3 for time")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' regrets")
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=PROBLEMS, help="to time")
+    options = parser.parse_args()
+    if options.part in (None, "regret"):
+        compare_regret(options.seeds or 20, options.cache)
+    if options.part in (None, "time"):
+        compare_time(options.seeds or 3, options.problems)
+    if options.part in (None, "large"):
+        compare_large()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Bayesian optimisation: the warped likelihood and the acquisition functions."""
