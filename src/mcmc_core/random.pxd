@@ -28,3 +28,4 @@ cdef inline Py_ssize_t index_below(Stream* stream, Py_ssize_t n) noexcept nogil:
 cdef double normal(Stream* stream) noexcept nogil
 cdef void fill_normal(Stream* stream, double* out, Py_ssize_t n) noexcept nogil
 cdef double standard_gamma(Stream* stream, double shape) noexcept nogil
+cdef void fill_gamma(Stream* stream, const double* shapes, double* out, Py_ssize_t n) noexcept nogil

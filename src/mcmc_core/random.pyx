@@ -60,23 +60,48 @@ cdef void fill_normal(Stream* stream, double* out, Py_ssize_t n) noexcept nogil:
         out[i] = draw_normal(stream)
 
 
-cdef double standard_gamma(Stream* stream, double shape) noexcept nogil:
-    cdef double boost = 1, x, v, u
-    if shape == 1:
-        return -log(uniform(stream))
-    if shape < 1:
-        boost = exp(log(uniform(stream)) / shape)
-        shape += 1
-    cdef double d = shape - 1.0 / 3, c = 1 / sqrt(9 * d)
+cdef inline bint plainly_accepted(double d, double t, double u) noexcept nogil:
+    # The log of a trial's chance is 3 d times what is left of log(1 + t) after three terms, which
+    # is at least -t^4 / (4 min(1, 1 + t)). So logarithms are seldom needed.
+    return (1 - u) * (1 + 0.5 * (t - fabs(t))) > 0.75 * d * (t * t) * (t * t)
+
+
+cdef double settle_gamma(Stream* stream, double d, double t, double u) noexcept nogil:
+    cdef double v
     while d > 0:  # false only for a NaN shape, which must not loop for ever
-        x = draw_normal(stream)
-        v = 1 + c * x
-        if v <= 0:
-            continue
-        v, x, u = v * v * v, x * x, uniform(stream)
-        if u < 1 - 0.0331 * x * x or log(u) < 0.5 * x + d * (1 - v + log(v)):
-            return boost * d * v
+        v = (1 + t) * (1 + t) * (1 + t)
+        if plainly_accepted(d, t, u) or (t > -1 and log(u) < d * (4.5 * t * t + 1 - v + log(v))):
+            return d * v
+        t = draw_normal(stream) / sqrt(9 * d)
+        u = uniform(stream)
     return d
+
+
+cdef double small_gamma(Stream* stream, double shape) noexcept nogil:
+    cdef double logarithm = log(uniform(stream))
+    return -logarithm if shape == 1 else exp(logarithm / shape) * gamma_above_one(stream, shape + 1)
+
+
+cdef inline double gamma_above_one(Stream* stream, double shape) noexcept nogil:
+    cdef double d = shape - 1.0 / 3, t = draw_normal(stream) / sqrt(9 * d), u = uniform(stream)
+    if plainly_accepted(d, t, u):
+        return d * ((1 + t) * (1 + t) * (1 + t))
+    return settle_gamma(stream, d, t, u)
+
+
+cdef double standard_gamma(Stream* stream, double shape) noexcept nogil:
+    return small_gamma(stream, shape) if shape <= 1 else gamma_above_one(stream, shape)
+
+
+cdef void fill_gamma(
+    Stream* stream, const double* shapes, double* out, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        if shapes[i] <= 1:
+            out[i] = small_gamma(stream, shapes[i])
+        else:
+            out[i] = gamma_above_one(stream, shapes[i])
 
 
 cdef uint64_t stream_uint64(void* stream) noexcept nogil:
