@@ -43,7 +43,7 @@ class Joint:
         low, high = self.site.support
         rising = np.flatnonzero(self.site.own.constraints.kinds == "increment")
         inside = ((draws >= low) & (draws <= high)).all(axis=1)
-        return inside & (draws[:, rising] > draws[:, rising - 1]).all(axis=1)
+        return np.asarray(inside & (draws[:, rising] > draws[:, rising - 1]).all(axis=1))
 
     def values(self, draws: Array, *, tolerant: bool = False) -> Array:
         """The function's own values, without a Jacobian; -inf where they are not finite."""

@@ -1,7 +1,7 @@
 """Conjugate blocks. Each states a prior and observations; the core works out the conditional."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +11,7 @@ from fastmcmc.blocks.check import DRAWS, Joint
 from fastmcmc.blocks.contract import Block
 from fastmcmc.blocks.inputs import Input, Reader
 from fastmcmc.blocks.site import Site
-from mcmc_core.blocks import conjugate
+from mcmc_core.blocks.conjugate import Beta, Dirichlet, Gamma, InverseGamma, Normal
 from mcmc_core.blocks.update import Update
 
 CONTINUOUS = ("real", "first", "increment")
@@ -53,13 +53,20 @@ class Elementwise(Conjugate):
 
     @abstractmethod
     def inputs(self, reader: Reader) -> list[Input]:
-        """The prior's two, then the observations' two."""
+        """The prior's two, the observations' two, then any others."""
 
     def arguments(self, reader: Reader) -> tuple[Any, ...]:
         reader.require(*CONTINUOUS)
         inputs = self.inputs(reader)
-        observed = reader.observations(*inputs[2:], reader.groups(reader.site.shape))
-        return inputs[:2] + observed, len(observed[0].index)
+        observed = reader.observations(*inputs[2:4], reader.groups(reader.site.shape))
+        groups, size, ends = observed[2], len(reader.site.indices), None
+        if groups.values is not None:
+            labels = groups.values[groups.index]
+            if np.isin(labels, np.arange(size)).all():  # if not, the core names the one at fault
+                order = np.argsort(labels, kind="stable")
+                observed = [replace(given, index=given.index[order]) for given in observed]
+                ends = np.searchsorted(labels[order], np.arange(size), side="right")
+        return inputs[:2] + observed + inputs[4:], len(groups.index), ends
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,7 +83,7 @@ class GammaPoisson(Elementwise):
     exposure: Any = 1.0
     prior_shape: Any
     prior_rate: Any
-    native = conjugate.Gamma
+    native = Gamma
 
     def inputs(self, reader: Reader) -> list[Input]:
         prior = [reader.prior("prior_shape", least=0), reader.prior("prior_rate", least=0)]
@@ -96,7 +103,7 @@ class GammaRate(Elementwise):
     shape: Any
     prior_shape: Any
     prior_rate: Any
-    native = conjugate.Gamma
+    native = Gamma
 
     def inputs(self, reader: Reader) -> list[Input]:
         prior = [reader.prior("prior_shape", least=0), reader.prior("prior_rate", least=0)]
@@ -116,7 +123,7 @@ class BetaBinomial(Elementwise):
     trials: Any = 1
     prior_a: Any
     prior_b: Any
-    native = conjugate.Beta
+    native = Beta
 
     def inputs(self, reader: Reader) -> list[Input]:
         prior = [reader.prior("prior_a", least=0), reader.prior("prior_b", least=0)]
@@ -136,11 +143,17 @@ class NormalMean(Elementwise):
     variance: Any
     prior_mean: Any = 0.0
     prior_variance: Any
-    native = conjugate.Normal
+    native = Normal
 
     def inputs(self, reader: Reader) -> list[Input]:
         prior = [reader.prior("prior_mean"), reader.prior("prior_variance", least=0, finite=False)]
-        return [*prior, reader.read("observed"), reader.read("variance", least=0, finite=False)]
+        own, shared = (
+            reader.read("variance", least=0, finite=False),
+            Input.constant("", np.ones(())),
+        )
+        if not own.shape:
+            own, shared = replace(shared, name=own.name), own
+        return [*prior, reader.read("observed"), own, shared]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -157,7 +170,7 @@ class NormalVariance(Elementwise):
     mean: Any
     prior_shape: Any
     prior_scale: Any
-    native = conjugate.InverseGamma
+    native = InverseGamma
 
     def inputs(self, reader: Reader) -> list[Input]:
         prior = [reader.prior("prior_shape"), reader.prior("prior_scale", least=0)]
@@ -178,7 +191,7 @@ class DirichletCategorical(Conjugate):
     counts: Any = 1.0
     groups: Any = None
     prior_concentration: Any
-    native = conjugate.Dirichlet
+    native = Dirichlet
 
     def arguments(self, reader: Reader) -> tuple[Any, ...]:
         reader.require("simplex", "share", wanted="a Simplex()")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,11 @@ class Input:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.index.shape
+
+    @cached_property
+    def is_run(self) -> bool:
+        """Whether its elements lie end to end."""
+        return self.index.size > 0 and bool((np.diff(self.index) == 1).all())
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from fastmcmc.arguments import as_floats
 from fastmcmc.blocks.conjugate import CONTINUOUS, Conjugate
 from fastmcmc.blocks.inputs import Input, Reader
 from fastmcmc.ellipse import as_ellipse
-from mcmc_core.blocks import conjugate
+from mcmc_core.blocks.regression import Regression as Update
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,7 +27,7 @@ class Regression(Conjugate):
     variance: Any
     prior_mean: Any = 0.0
     prior_variance: Any
-    native = conjugate.Regression
+    native = Update
 
     def arguments(self, reader: Reader) -> tuple[Any, ...]:
         reader.require(*CONTINUOUS)

@@ -1,4 +1,4 @@
-"""Conjugate conditionals, as in Gelman et al. (2013), "Bayesian Data Analysis", chapters 2, 3, 14.
+"""Conjugate conditionals, as in Gelman et al. (2013), "Bayesian Data Analysis", chapters 2 and 3.
 
 Observation `i` belongs to element `groups[i]` of the block. The elementwise families differ only
 in the two sums that they keep for each element, and in what they draw from those.
@@ -6,162 +6,115 @@ in the two sums that they keep for each element, and in what they draw from thos
 
 from libc.math cimport INFINITY, log, log1p, sqrt
 from libc.string cimport memcpy
-from scipy.linalg.cython_lapack cimport dpotrf
 
-from mcmc_core.blocks.update cimport MOST_DRAWS, TINY, Update
-from mcmc_core.random cimport Stream, normal, standard_gamma
-from mcmc_core.target cimport Point, Target
-from mcmc_core.vector.routines cimport add_rows, add_scaled, dot
+from mcmc_core.blocks.inputs cimport Conjugate, Input, at
+from mcmc_core.blocks.update cimport MOST_DRAWS, TINY
+from mcmc_core.random cimport Stream, fill_gamma, fill_normal, standard_gamma
+from mcmc_core.vector.routines cimport add_scaled, dot
 
 import numpy as np
 
-from mcmc_core.blocks.update import ConditionalError
-
 cdef double BELOW_ONE = 1 - 2.0 ** -53
 
-cdef enum Source:
-    CONSTANT
-    PARAMETERS
-    FUNCTION
-
-ctypedef struct Input:
-    Source source
-    const double* values
-    const Py_ssize_t* index  # where in `values` each element of the broadcast input is
-    Point point              # a function's row
-
 cdef enum:
-    MOST_INPUTS = 5
+    CHUNK = 512  # residuals that are squared together
+
+cdef enum Terms:  # what an observation's two inputs, a and b, add to the two sums
+    PLAIN      # a, b
+    WEIGHTED   # a / b, 1 / b
+    SQUARED    # 1 / 2, (a - b)^2 / 2
 
 
-cdef inline double at(const Input* given, Py_ssize_t i) noexcept nogil:
-    return given.values[given.index[i]]
-
-
-cdef class Conjugate(Update):
-    """`inputs` are `fastmcmc.blocks.inputs.Input`s, in the order that the family reads them."""
-
-    cdef Input[MOST_INPUTS] inputs
-    cdef Py_ssize_t input_count, observations, parameter_count
-    cdef list functions
-    cdef void* targets[MOST_INPUTS]
-    cdef str family
-
-    def __init__(self, site, family, inputs, observations):
-        super().__init__(site)
-        self.family, self.observations, self.input_count = family, observations, len(inputs)
-        self.parameter_count, self.functions = site.space.layout.size, []
-        cdef Input* given
-        cdef Target target
-        for k, described in enumerate(inputs):
-            given = &self.inputs[<Py_ssize_t>k]
-            given.index, given.source = self.integers(described.index), PARAMETERS
-            if described.values is not None:
-                given.source, given.values = CONSTANT, self.doubles(described.values)
-            elif described.function is not None:
-                target = described.function.fork(1)
-                self.functions.append(target)
-                self.targets[<Py_ssize_t>k] = <void*>target
-                self.native &= target.native
-                given.point = Point(self.doubles(np.zeros(target.width + 8)), NULL)
-                given.source, given.values = FUNCTION, given.point.row + target.dimension + 1
-
-    cdef int read(self, const double* parameters) except -1 nogil:
-        cdef Py_ssize_t k
-        cdef Input* given
-        for k in range(self.input_count):
-            given = &self.inputs[k]
-            if given.source == PARAMETERS:
-                given.values = parameters
-            elif given.source == FUNCTION:
-                memcpy(given.point.row, parameters, self.parameter_count * sizeof(double))
-                (<Target>self.targets[k]).evaluate(&given.point, 1)
-        return 0
-
-    cdef int improper(self, str what) except -1:
-        raise ConditionalError(
-            f"the {self.family} conditional of block {self.label!r} is not a distribution: {what}. "
-            "Check its arguments, and that the parameters which they use have bounds"
-        )
-
-    cdef inline Py_ssize_t label_at(
-        self, const Input* given, Py_ssize_t i, Py_ssize_t count
-    ) except -1 nogil:
-        cdef double label = at(given, i)
-        if not (0 <= label < count and <Py_ssize_t>label == label):
-            with gil:
-                self.improper(f"observation {i} has label {label:g}, not one of 0 to {count - 1}")
-        return <Py_ssize_t>label
+cdef inline void add_terms(Terms terms, double a, double b, double* sums) noexcept nogil:
+    if terms == WEIGHTED:
+        b = 1 / b
+        a *= b
+    elif terms == SQUARED:
+        a, b = 0.5, 0.5 * (a - b) * (a - b)
+    sums[0] += a
+    sums[1] += b
 
 
 cdef class Elementwise(Conjugate):
-    """Inputs: the two of the prior, the two of the observations, and the groups."""
+    """Inputs: the two of the prior, the two of the observations, and the groups.
 
-    cdef double* first
+    If the observations are sorted by fixed groups, `ends` says where each element's end.
+    """
+
+    cdef Terms terms
+    cdef const Py_ssize_t* ends
+    cdef double* sums         # a pair for each element
+    cdef double* first        # the two parameters of each element's conditional
     cdef double* second
-    cdef double* first_sums   # what the observations add to `first` and `second`
-    cdef double* second_sums
-    cdef const double* parameters
     cdef bint fixed, summed   # the sums never change; and they have been taken
 
-    def __init__(self, site, family, inputs, observations):
+    def __init__(self, site, family, inputs, observations, ends):
         super().__init__(site, family, inputs, observations)
         self.first = self.doubles(np.zeros(4 * self.size + 16)) + 8
-        self.second = self.first + self.size
-        self.first_sums, self.second_sums = self.second + self.size, self.second + 2 * self.size
-        self.fixed = all([described.values is not None for described in inputs[2:]])
+        self.second, self.sums = self.first + self.size, self.first + 2 * self.size
+        self.fixed = all([described.values is not None for described in inputs[2:5]])
+        if ends is not None:
+            self.ends = self.integers(ends)
 
     cdef int add_up(self) except -1 nogil:
-        """By default, the plain sums of the observations' two inputs."""
-        cdef Py_ssize_t i, j
-        for i in range(self.observations):
+        cdef Py_ssize_t i = 0, j
+        cdef Input a = self.inputs[2], b = self.inputs[3]
+        cdef Terms terms = self.terms
+        cdef double[2] sums
+        for j in range(self.size):
+            sums[0] = sums[1] = 0
+            while self.ends != NULL and i < self.ends[j]:
+                add_terms(terms, at(&a, i), at(&b, i), sums)
+                i += 1
+            self.sums[2 * j], self.sums[2 * j + 1] = sums[0], sums[1]
+        for i in range(i, self.observations):
             j = self.label_at(&self.inputs[4], i, self.size)
-            self.first_sums[j] += at(&self.inputs[2], i)
-            self.second_sums[j] += at(&self.inputs[3], i)
+            add_terms(terms, at(&a, i), at(&b, i), self.sums + 2 * j)
         return 0
 
     cdef int combine(self) except -1 nogil:
-        """By default, two positive numbers that start from the prior's."""
+        """By default, two positive numbers: the prior's plus the sums."""
         cdef Py_ssize_t j
+        cdef Input a = self.inputs[0], b = self.inputs[1]
         cdef double first, second
         for j in range(self.size):
-            first = self.first[j] = at(&self.inputs[0], j) + self.first_sums[j]
-            second = self.second[j] = at(&self.inputs[1], j) + self.second_sums[j]
-            if not (0 < first < INFINITY and 0 < second < INFINITY):
-                with gil:
-                    self.improper(f"element {j} has parameters {first:g} and {second:g}")
+            first = self.first[j] = at(&a, j) + self.sums[2 * j]
+            second = self.second[j] = at(&b, j) + self.sums[2 * j + 1]
+            if not (min(first, second) > 0 and first + second < INFINITY):
+                self.improper("element {} has parameters {:g} and {:g}", j, first, second)
         return 0
 
-    cdef double one_draw(self, Stream* stream, double first, double second) noexcept nogil:
-        return 0
+    cdef void fill(self, Stream* stream, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        pass
 
     cdef double one_density(self, double x, double first, double second) noexcept nogil:
         return 0
 
     cdef int prepare(self, const double* parameters) except -1 nogil:
-        cdef Py_ssize_t j
-        self.parameters = parameters
         self.read(parameters)
         if not self.summed:
-            for j in range(self.size):
-                self.first_sums[j] = self.second_sums[j] = 0
             self.add_up()
             self.summed = self.fixed
         return self.combine()
 
     cdef int draw(self, Stream* stream) except -1 nogil:
-        cdef Py_ssize_t j, tries
-        cdef double x
-        for j in range(self.size):
-            x, tries = self.one_draw(stream, self.first[j], self.second[j]), 1
-            # Elements that only a box ties together are redrawn one by one.
-            while not self.low[j] <= x <= self.high[j] and self.transform is None:
-                if tries == MOST_DRAWS:
-                    x = self.parameters[self.indices[j]]
-                    break
-                x, tries = self.one_draw(stream, self.first[j], self.second[j]), tries + 1
-            self.drawn[j] = x
+        self.fill(stream, 0, self.size)
         return 0
+
+    cdef bint draw_inside(self, Stream* stream, const double* parameters) except -1 nogil:
+        cdef Py_ssize_t j, tries
+        if self.transform is not None:
+            return Conjugate.draw_inside(self, stream, parameters)
+        self.fill(stream, 0, self.size)
+        for j in range(self.size):  # elements that nothing ties together are redrawn one by one
+            tries = 1
+            while not self.low[j] <= self.drawn[j] <= self.high[j]:
+                if tries == MOST_DRAWS:
+                    self.drawn[j] = parameters[self.indices[j]]
+                    break
+                self.fill(stream, j, j + 1)
+                tries += 1
+        return True
 
     cdef double log_density(self) noexcept nogil:
         cdef Py_ssize_t j
@@ -174,8 +127,11 @@ cdef class Elementwise(Conjugate):
 cdef class Gamma(Elementwise):
     """Shape and rate."""
 
-    cdef double one_draw(self, Stream* stream, double first, double second) noexcept nogil:
-        return max(standard_gamma(stream, first) / second, TINY)
+    cdef void fill(self, Stream* stream, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t j
+        fill_gamma(stream, self.first + start, self.drawn + start, stop - start)
+        for j in range(start, stop):
+            self.drawn[j] = max(self.drawn[j] / self.second[j], TINY)
 
     cdef double one_density(self, double x, double first, double second) noexcept nogil:
         return (first - 1) * log(x) - second * x
@@ -184,18 +140,35 @@ cdef class Gamma(Elementwise):
 cdef class InverseGamma(Elementwise):
     """Shape and scale, from normal observations and their means."""
 
+    cdef bint in_order  # one variance, and both inputs lie end to end
+
+    def __init__(self, site, family, inputs, observations, ends):
+        super().__init__(site, family, inputs, observations, ends)
+        self.terms = SQUARED
+        self.in_order = (
+            self.size == 1 and ends is not None and inputs[2].is_run and inputs[3].is_run
+        )
+
     cdef int add_up(self) except -1 nogil:
-        cdef Py_ssize_t i, j
-        cdef double residual
-        for i in range(self.observations):
-            j = self.label_at(&self.inputs[4], i, self.size)
-            residual = at(&self.inputs[2], i) - at(&self.inputs[3], i)
-            self.first_sums[j] += 0.5
-            self.second_sums[j] += 0.5 * residual * residual
+        cdef double[CHUNK] residuals
+        cdef Py_ssize_t count, i = 0
+        if not self.in_order:
+            return Elementwise.add_up(self)
+        cdef const double* observed = self.inputs[2].values + self.inputs[2].index[0]
+        cdef const double* means = self.inputs[3].values + self.inputs[3].index[0]
+        self.sums[0], self.sums[1] = 0.5 * self.observations, 0
+        while i < self.observations:
+            count = min(<Py_ssize_t>CHUNK, self.observations - i)
+            memcpy(residuals, observed + i, count * sizeof(double))
+            add_scaled(-1, means + i, residuals, count)
+            self.sums[1] += 0.5 * dot(residuals, residuals, count)
+            i += count
         return 0
 
-    cdef double one_draw(self, Stream* stream, double first, double second) noexcept nogil:
-        return min(second / standard_gamma(stream, first), 1 / TINY)
+    cdef void fill(self, Stream* stream, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(start, stop):
+            self.drawn[j] = min(self.second[j] / standard_gamma(stream, self.first[j]), 1 / TINY)
 
     cdef double one_density(self, double x, double first, double second) noexcept nogil:
         return -(first + 1) * log(x) - second / x
@@ -208,44 +181,48 @@ cdef class Beta(Elementwise):
         cdef Py_ssize_t j
         Elementwise.add_up(self)
         for j in range(self.size):
-            self.second_sums[j] -= self.first_sums[j]
+            self.sums[2 * j + 1] -= self.sums[2 * j]
         return 0
 
-    cdef double one_draw(self, Stream* stream, double first, double second) noexcept nogil:
-        cdef double share = max(standard_gamma(stream, first), TINY)
-        return min(share / (share + max(standard_gamma(stream, second), TINY)), BELOW_ONE)
+    cdef void fill(self, Stream* stream, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef double share, rest
+        for j in range(start, stop):
+            share = max(standard_gamma(stream, self.first[j]), TINY)
+            rest = max(standard_gamma(stream, self.second[j]), TINY)
+            self.drawn[j] = min(share / (share + rest), BELOW_ONE)
 
     cdef double one_density(self, double x, double first, double second) noexcept nogil:
         return (first - 1) * log(x) + (second - 1) * log1p(-x)
 
 
 cdef class Normal(Elementwise):
-    """Mean and standard deviation, from normal observations and their variances."""
+    """Mean and standard deviation, from normal observations and their variances.
 
-    cdef int add_up(self) except -1 nogil:
-        cdef Py_ssize_t i, j
-        cdef double precision
-        for i in range(self.observations):
-            j, precision = self.label_at(&self.inputs[4], i, self.size), 1 / at(&self.inputs[3], i)
-            self.first_sums[j] += precision * at(&self.inputs[2], i)
-            self.second_sums[j] += precision
-        return 0
+    A last input multiplies all the variances, so that the sums need not change with it.
+    """
+
+    def __init__(self, site, family, inputs, observations, ends):
+        super().__init__(site, family, inputs, observations, ends)
+        self.terms = WEIGHTED
 
     cdef int combine(self) except -1 nogil:
         cdef Py_ssize_t j
-        cdef double prior, variance, mean
+        cdef double prior, variance, mean, weight = 1 / at(&self.inputs[5], 0)
         for j in range(self.size):
             prior = 1 / at(&self.inputs[1], j)
-            variance = 1 / (prior + self.second_sums[j])
-            mean = variance * (prior * at(&self.inputs[0], j) + self.first_sums[j])
+            variance = 1 / (prior + weight * self.sums[2 * j + 1])
+            mean = variance * (prior * at(&self.inputs[0], j) + weight * self.sums[2 * j])
             if not (0 < variance < INFINITY and -INFINITY < mean < INFINITY):
-                with gil:
-                    self.improper(f"element {j} has mean {mean:g} and variance {variance:g}")
+                self.improper("element {} has mean {:g} and variance {:g}", j, mean, variance)
             self.first[j], self.second[j] = mean, sqrt(variance)
         return 0
 
-    cdef double one_draw(self, Stream* stream, double first, double second) noexcept nogil:
-        return first + second * normal(stream)
+    cdef void fill(self, Stream* stream, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t j
+        fill_normal(stream, self.drawn + start, stop - start)
+        for j in range(start, stop):
+            self.drawn[j] = self.first[j] + self.second[j] * self.drawn[j]
 
     cdef double one_density(self, double x, double first, double second) noexcept nogil:
         return -0.5 * ((x - first) / second) ** 2
@@ -259,9 +236,8 @@ cdef class Dirichlet(Conjugate):
 
     def __init__(self, site, family, inputs, observations):
         super().__init__(site, family, inputs, observations)
-        self.categories, self.shapes = site.shape[len(site.shape) - 1], self.doubles(
-            np.zeros(self.size + 8)
-        )
+        self.categories = site.shape[len(site.shape) - 1]
+        self.shapes = self.doubles(np.zeros(self.size + 8))
 
     cdef int prepare(self, const double* parameters) except -1 nogil:
         cdef Py_ssize_t i, j, rows = self.size // self.categories
@@ -274,8 +250,7 @@ cdef class Dirichlet(Conjugate):
             self.shapes[j] += at(&self.inputs[1], i)
         for j in range(self.size):
             if not 0 < self.shapes[j] < INFINITY:
-                with gil:
-                    self.improper(f"element {j} has concentration {self.shapes[j]:g}")
+                self.improper("element {} has concentration {:g}", j, self.shapes[j], 0)
         return 0
 
     cdef int draw(self, Stream* stream) except -1 nogil:
@@ -296,88 +271,3 @@ cdef class Dirichlet(Conjugate):
         for j in range(self.size):
             total += (self.shapes[j] - 1) * log(self.drawn[j])
         return total
-
-
-cdef class Regression(Conjugate):
-    """Inputs: the prior's means and variances, then the observations and their variances.
-
-    `gram` is `design.T @ design` if the observations share one variance, or else None.
-    `prior_precision` is a matrix that is added to the inverse prior variances.
-    """
-
-    cdef const double* design
-    cdef const double* gram
-    cdef const double* prior_precision
-    cdef double* factor     # U, in the upper triangle, where the precision is U.T @ U
-    cdef double* centre     # U @ mean
-    cdef double* projected  # design.T @ (the observations, weighted if their variances differ)
-    cdef double* weighted
-    cdef double squares     # of the last draw's standard normal deviates
-    cdef bint projected_once
-
-    def __init__(self, site, family, inputs, design, gram, prior_precision):
-        super().__init__(site, family, inputs, len(design))
-        self.design, self.prior_precision = self.doubles(design), self.doubles(prior_precision)
-        if gram is not None:
-            self.gram = self.doubles(gram)
-        self.factor = self.doubles(np.zeros(self.size * (self.size + 2) + len(design) + 8))
-        self.centre = self.factor + self.size * self.size
-        self.projected, self.weighted = self.centre + self.size, self.centre + 2 * self.size
-
-    cdef void project(self) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(self.observations):
-            self.weighted[i] = at(&self.inputs[2], i)
-            if self.gram == NULL:
-                self.weighted[i] /= at(&self.inputs[3], i)
-        for i in range(self.size):
-            self.projected[i] = 0
-        add_rows(self.weighted, self.design, self.projected, self.observations, self.size)
-        self.projected_once = self.gram != NULL and self.inputs[2].source == CONSTANT
-
-    cdef int prepare(self, const double* parameters) except -1 nogil:
-        cdef Py_ssize_t i, j, p = self.size
-        cdef int order = p, failed = 0
-        cdef double prior, weight = 1
-        cdef double* factor = self.factor
-        self.read(parameters)
-        if not self.projected_once:
-            self.project()
-        memcpy(factor, self.prior_precision, p * p * sizeof(double))
-        if self.gram != NULL:
-            weight = 1 / at(&self.inputs[3], 0)
-            add_scaled(weight, self.gram, factor, p * p)
-        else:
-            for j in range(p):
-                for i in range(self.observations):
-                    self.weighted[i] = self.design[i * p + j] / at(&self.inputs[3], i)
-                add_rows(self.weighted, self.design, factor + j * p, self.observations, p)
-        for j in range(p):
-            self.drawn[j] = at(&self.inputs[0], j)
-        for j in range(p):
-            prior = 1 / at(&self.inputs[1], j)
-            factor[j * p + j] += prior
-            self.centre[j] = weight * self.projected[j] + prior * self.drawn[j]
-            self.centre[j] += dot(self.prior_precision + j * p, self.drawn, p)
-        dpotrf("L", &order, factor, &order, &failed)
-        for j in range(p):
-            self.centre[j] /= factor[j * p + j]
-            if failed or not -INFINITY < self.centre[j] < INFINITY:
-                with gil:
-                    self.improper("its precision is not positive definite, or its mean not finite")
-            add_scaled(-self.centre[j], factor + j * p + j + 1, self.centre + j + 1, p - j - 1)
-        return 0
-
-    cdef int draw(self, Stream* stream) except -1 nogil:
-        cdef Py_ssize_t j, p = self.size
-        cdef double deviate, later
-        self.squares = 0
-        for j in reversed(range(p)):
-            deviate = normal(stream)
-            self.squares += deviate * deviate
-            later = dot(self.factor + j * p + j + 1, self.drawn + j + 1, p - j - 1)
-            self.drawn[j] = (self.centre[j] + deviate - later) / self.factor[j * p + j]
-        return 0
-
-    cdef double log_density(self) noexcept nogil:
-        return -0.5 * self.squares

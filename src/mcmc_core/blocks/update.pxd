@@ -22,6 +22,7 @@ cdef class Update:
     cdef const double* low
     cdef const double* high
     cdef const double* whole             # 1 for an integer coordinate
+    cdef bint any_whole
     cdef Transform transform             # None where the coordinates are the parameters
     cdef double* drawn
     cdef double* free
@@ -32,6 +33,8 @@ cdef class Update:
     cdef int draw(self, Stream* stream) except -1 nogil
     # The log density of `drawn`, up to a constant.
     cdef double log_density(self) noexcept nogil
+    # Fill in `drawn`, and `free` if there is a transform, within the bounds; False if that failed.
+    cdef bint draw_inside(self, Stream* stream, const double* parameters) except -1 nogil
     # Write a draw to both forms of the point, which may be the same memory. Returns 1, or 0 if
     # the bounds refused every draw.
     cdef int move(self, double* position, double* parameters, Stream* stream) except -1 nogil

@@ -30,6 +30,7 @@ cdef class Update:
         self.coordinates = self.integers(site.coordinates)
         self.low, self.high = self.doubles(site.support[0]), self.doubles(site.support[1])
         self.whole, self.transform = self.doubles(site.own.discrete), site.transform
+        self.any_whole = site.own.discrete.any()
         # The spare elements keep chains on different threads off each other's cache lines.
         self.drawn = self.doubles(np.zeros(2 * self.size + 16)) + 8
         self.free = self.drawn + self.size
@@ -52,12 +53,9 @@ cdef class Update:
     cdef double log_density(self) noexcept nogil:
         return NAN
 
-    cdef int move(self, double* position, double* parameters, Stream* stream) except -1 nogil:
-        cdef Py_ssize_t j, _, count = self.size
-        cdef const double* free = self.drawn
-        cdef double* coordinate
-        cdef bint inside = False
-        self.prepare(parameters)
+    cdef bint draw_inside(self, Stream* stream, const double* parameters) except -1 nogil:
+        cdef Py_ssize_t j, _
+        cdef bint inside
         for _ in range(MOST_DRAWS):
             self.draw(stream)
             inside = True
@@ -65,14 +63,24 @@ cdef class Update:
                 inside &= (self.drawn[j] >= self.low[j]) & (self.drawn[j] <= self.high[j])
             if inside and self.transform is not None:
                 self.transform.inverse(self.drawn, self.free)
-                free, count = self.free, self.transform.dimension
-                for j in range(count):
-                    inside &= isfinite(free[j]) != 0
+                for j in range(self.transform.dimension):
+                    inside &= isfinite(self.free[j]) != 0
             if inside:
-                break
-        if not inside:
+                return True
+        return False
+
+    cdef int move(self, double* position, double* parameters, Stream* stream) except -1 nogil:
+        cdef Py_ssize_t j
+        cdef const double* free = self.drawn if self.transform is None else self.free
+        cdef double* coordinate
+        self.prepare(parameters)
+        if not self.draw_inside(stream, parameters):
             return 0
-        for j in range(count):
+        if self.transform is None and not self.any_whole:
+            for j in range(self.size):
+                position[self.coordinates[j]] = parameters[self.indices[j]] = free[j]
+            return 1
+        for j in range(self.size if self.transform is None else self.transform.dimension):
             coordinate = position + self.coordinates[j]
             if self.whole[j]:  # it keeps its place within the cell that rounds to it
                 coordinate[0] += free[j] - floor(coordinate[0] + 0.5)
