@@ -57,6 +57,17 @@ def test_far_apart_values_get_their_shares(high):
     assert_means(result["k"] > 400, 0.75)
 
 
+@pytest.mark.parametrize("bound", [fm.Integer(0, 3000), fm.Integer()])
+def test_values_that_no_climb_leads_to(bound):
+    chances = {3: 0.2, 700: 0.5, 1500: 0.3}
+
+    def log_prob(p):
+        return np.log(chances[p["k"]]) - p["x"] ** 2 if p["k"] in chances else -np.inf
+
+    result = fm.sample(log_prob, {"k": 3, "x": 0}, bounds={"k": bound}, native=False, seed=1)
+    assert_means(result["k"][..., None] == list(chances), list(chances.values()))
+
+
 def test_an_integer_that_a_real_parameter_pins_down():
     chances = np.array([0.2, 0.5, 0.3])
 

@@ -1,6 +1,10 @@
 """The Gibbs kernel: blocks of every kind together, and its promises about a run."""
 
+import sys
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastmcmc as fm
@@ -10,7 +14,15 @@ from fastmcmc.kernels import NUTS, Gibbs, Metropolis, Slice
 from fastmcmc.kernels.composite import together
 from fastmcmc.proposals import RandomWalk
 from tests import battery
-from tests.blocks.models import PUMP_START, assert_means, pump_means, pumps, sample_pumps
+from tests.blocks.models import (
+    FAILURES,
+    PUMP_BLOCKS,
+    PUMP_START,
+    assert_means,
+    pump_means,
+    pumps,
+    sample_pumps,
+)
 
 PRECISION = np.linalg.inv(battery.COVARIANCE)
 
@@ -117,3 +129,27 @@ def test_bad_blocks_are_refused(blocks, error, message):
     case = battery.CASES["structured"]
     with pytest.raises(error, match=message):
         battery.run(case, case.exact(1, 0), kernel=Gibbs(blocks))
+
+
+def test_a_native_sweep_never_enters_python():
+    block = replace(PUMP_BLOCKS["beta"], shape=lambda p: p["alpha"] + 0)
+    calls = []
+
+    def count_calls(draws):
+        calls.clear()
+        sys.setprofile(lambda frame, event, _: calls.append(event) if event == "call" else None)
+        try:
+            sample_pumps({"beta": block}, warmup=0, draws=draws, workers=1, native=True)
+        finally:
+            sys.setprofile(None)
+        return len(calls)
+
+    assert count_calls(100) > count_calls(5100) - 5000  # for 40,000 sweeps more
+
+
+def test_a_saved_run_goes_on_without_its_kernel(tmp_path):
+    changes = {"rate": replace(PUMP_BLOCKS["rate"], counts=pd.Series(FAILURES))}
+    whole = sample_pumps(changes, warmup=40, draws=30)
+    sample_pumps(changes, warmup=40, draws=10).save(tmp_path / "pumps")
+    resumed = sample_pumps(kernel=None, warmup=40, draws=30, resume=fm.load(tmp_path / "pumps"))
+    np.testing.assert_array_equal(resumed.table, whole.table)

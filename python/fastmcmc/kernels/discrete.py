@@ -10,7 +10,8 @@ from fastmcmc.arguments import Array, as_floats
 from fastmcmc.kernels.contract import Kernel, Setting, Tuner
 from fastmcmc.kernels.windows import FEWEST_STEPS, Window, positions_of, watched, windows
 from fastmcmc.optimize.survey import Depth
-from mcmc_core.kernels import discrete
+from mcmc_core.kernels.discrete import DiscreteWalk as WalkUnit
+from mcmc_core.kernels.discrete import Enumerate as EnumerateUnit
 
 MOST_VALUES = 1_000_000  # of one integer, to enumerate
 OPEN_REACH = 100  # times its scale: the longest step of an integer with an open side
@@ -60,8 +61,7 @@ class EnumerateTuner(Tuner):
             )
         self.memory, self.discrete = memory or {}, setting.space.discrete
         self.units = [
-            discrete.Enumerate(target.dimension, target.width, stream, low, high)
-            for stream in streams
+            EnumerateUnit(target.dimension, target.width, stream, low, high) for stream in streams
         ]
 
     def warm_up(self, steps: int | None) -> Iterator[int]:
@@ -110,8 +110,7 @@ class WalkTuner(Tuner):
         self.memory = memory or {"scale": np.full(len(low), scale)}
         steps = self.steps()
         self.units = [
-            discrete.DiscreteWalk(target.dimension, target.width, stream, *steps)
-            for stream in streams
+            WalkUnit(target.dimension, target.width, stream, *steps) for stream in streams
         ]
 
     def limited(self, scale: Array) -> Array:

@@ -12,7 +12,8 @@ from fastmcmc.blocks.check import Joint
 from fastmcmc.blocks.site import Site, indices_of, site_of
 from fastmcmc.kernels.composite import CompositeTuner, child_streams
 from fastmcmc.kernels.contract import Evidence, Kernel, Setting, Tuner
-from fastmcmc.kernels.partition import block_evidence, block_setting, default_blocks
+from fastmcmc.kernels.partition import block_evidence, block_setting, default_blocks, left_out
+from fastmcmc.kernels.scanning import scanned, with_peaks
 from fastmcmc.kernels.windows import windows
 from fastmcmc.optimize.survey import Depth
 from fastmcmc.parameters.layout import Layout
@@ -115,10 +116,14 @@ class GibbsTuner(CompositeTuner):
     def __init__(
         self, kernel: Gibbs, setting: Setting, streams: np.ndarray, memory: dict[str, Any] | None
     ) -> None:
-        self.given, self.setting, self.streams = kernel, setting, streams
         # A resumed run must choose the same blocks, even if its target now costs more or less.
         own: dict[str, Any] = dict(memory or {"work": setting.target.work})
-        self.blocks = {**kernel.blocks, **default_blocks(setting, kernel.blocks, own["work"])}
+        left, listed, walked = left_out(setting, kernel.blocks, own["work"])
+        if not memory:
+            own["peaks"] = scanned(setting, walked)
+        setting = replace(setting, survey=with_peaks(setting.survey, own["peaks"]))
+        self.given, self.setting, self.streams = kernel, setting, streams
+        self.blocks = {**kernel.blocks, **default_blocks(setting, left, listed, walked)}
         self.sites: dict[str, Site] = {}
         self.exact: dict[str, tuple[Block, list[Any]]] = {}
         children: dict[str, Tuner] = {}

@@ -21,23 +21,34 @@ ENUMERATION_WORK = 1e5  # nominal nanoseconds that a sweep may spend on larger r
 MOST_JOINT = 30  # coordinates, for a block that moves integers and reals together
 
 
-def default_blocks(setting: Setting, given: Mapping[Any, Any], work: float) -> dict[Any, Kernel]:
-    """Updates for the parameters that the blocks in `given` leave out, if a point costs `work`.
+def left_out(setting: Setting, given: Mapping[Any, Any], work: float) -> tuple[np.ndarray, ...]:
+    """Masks of the parameters that no block in `given` names: all, to enumerate, and to walk.
+
+    `work` is the cost of a point.
+    """
+    layout = setting.space.layout
+    left = np.ones(layout.size, dtype=bool)
+    for key in given:
+        left[indices_of(key, layout)] = False
+    integers = left & (setting.space.constraints.kinds == "integer")
+    values = np.floor(setting.support[1]) - np.ceil(setting.support[0]) + 1
+    wider = max(1, int(np.sum(values[integers] > FEW_VALUES)))
+    listed = integers & (values <= max(FEW_VALUES, ENUMERATION_WORK / (wider * work)))
+    return left, listed, integers & ~listed
+
+
+def default_blocks(
+    setting: Setting, left: np.ndarray, listed: np.ndarray, walked: np.ndarray
+) -> dict[Any, Kernel]:
+    """Updates for the parameters that `left_out` found.
 
     An integer that is tied closely to a real parameter can only creep, or cannot move at all, while
     that is held. So where there are few parameters or several modes, a block moves all together.
     """
-    space, layout = setting.space, setting.space.layout
-    left = np.ones(layout.size, dtype=bool)
-    for key in given:
-        left[indices_of(key, layout)] = False
-    integers = left & (space.constraints.kinds == "integer")
-    values = np.floor(setting.support[1]) - np.ceil(setting.support[0]) + 1
-    wider = max(1, int(np.sum(values[integers] > FEW_VALUES)))
-    listed = integers & (values <= max(FEW_VALUES, ENUMERATION_WORK / (wider * work)))
+    layout, integers = setting.space.layout, listed | walked
     parts = [
         (listed, Enumerate()),
-        (integers & ~listed, DiscreteWalk()),
+        (walked, DiscreteWalk()),
         (left & ~integers, Automatic()),
     ]
     blocks: dict[Any, Kernel] = {
