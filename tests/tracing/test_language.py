@@ -229,6 +229,18 @@ def asking_about_types(t):
     return t[0] * (np.dot(found, [1, 2, 4, 8]) + count(t) + count(t[0]) + (type(t) is np.ndarray))
 
 
+class Bunch(dict):
+    __getattr__ = dict.__getitem__
+
+
+DATA = Bunch(u=u, level=2.0)
+
+
+@one_path
+def a_subclass_of_dict(t):
+    return t[0] * DATA.level + DATA["u"][1] + len(DATA) + ("u" in DATA) + dict(DATA).get("level")
+
+
 @one_path
 def masks(t):
     model, inside = np.zeros_like(u), np.abs(u - t[0]) < t[1]

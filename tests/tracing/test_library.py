@@ -94,6 +94,7 @@ np.polynomial.Polynomial(t)(u) + np.apply_along_axis(lambda row: row @ t, 1, A) 
 stats.multivariate_t.logpdf(A[:, :2], t[:2], K, df=1 + a**2) + special.polygamma(1, t**2) + ragged[1].sum() * a
 integrate.quad(lambda z, m: (m * (1 + z) ** 3 + 1 - m) ** -0.5, 0, 1 + np.tanh(b) / 9, args=special.expit(a))[0]
 pd.Series(t, index=list("uvwxyz"))["w"] * pd.DataFrame(dict(k=u)).k.values + (frame * a).mean().values.sum()
+special.eval_hermite(ints, t) + special.eval_hermitenorm(3, a) + signal.lfilter([a, b, c], 2.0, u)
 np.fft.irfft(np.fft.rfft(t) * np.exp(1j * a * u[:4]))
 np.r_[np.convolve(t, u[:4], "same"), np.convolve(u[:3], t), np.convolve(t[:2], t, "valid"), np.correlate(t, u[:2], "same")]
 signal.fftconvolve(np.outer(t, u), M, mode="same") + ndimage.convolve(np.outer(t, u), M) + signal.convolve2d(A, M, "same")
@@ -116,7 +117,7 @@ np.piecewise(t, [t < 0, t > 1], [lambda x: -x, lambda x: x**2, 3.0]) + np.vector
 np.divide(t, ints, out=np.zeros(6), where=ints != 0) + np.nan_to_num(t * frame.b.values)
 """
 STEPPED = """
-np.log(special.wofz(3 * t + 1e-7j).real)
+np.log(special.wofz(3 * t + 1e-7j).real) + special.wofz(t).imag
 np.floor(t) + t // 0.3 + t % 0.7 + np.round(t, 1) + np.sign(t) + t.astype(int) + (t > 1) * 2
 [np.argmax(t), t.argmin(), np.count_nonzero(t > 0), (t > 0).sum(), len(u[u > a]), int(a), round(b), math.ceil(c)]
 u[np.clip(t.astype(int), -6, 5)] + A[int(abs(a)) % 6] + A[:, t.argmax()] + t[np.argsort(t)] + u[int(b)]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
@@ -39,6 +40,7 @@ HANDLERS: dict[int, tuple[Any, Callable[..., Any]]] = {}
 SUBSTITUTES: dict[str, Callable[..., Any]] = {}
 
 _LIBRARY_KINDS = (types.FunctionType, types.BuiltinFunctionType, type(np.sum), type)
+_SLOTS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 _CACHED = type(functools.cache(len))
 _READING = words("get items keys values copy index count union intersection issubset")
 _CHANGING = words("append extend insert pop remove reverse clear update setdefault add discard")
@@ -89,6 +91,8 @@ class Calls(Operators):
                 return self.call_method(owner, function.__name__, args, kwargs)
             if kind is types.MethodType:
                 return self.call(function.__func__, (owner, *args), kwargs, is_last)
+        if kind in _SLOTS and function.__objclass__ is dict and not kwargs:
+            return self._call_inherited(function.__name__, *args)
         if kind is _CACHED:
             return self.call(function.__wrapped__, args, kwargs, is_last)
         if kind is np.vectorize:
@@ -104,6 +108,20 @@ class Calls(Operators):
         if type(special) is not types.FunctionType:
             raise Refusal(f"it calls {_name_of(function)}, which is not known to be pure")
         return self.call(special, (function, *args), kwargs, is_last)
+
+    def _call_inherited(self, name: str, owner: Any, *args: Any) -> Any:
+        """A method of `dict` that reads an outside instance of a subclass, such as a `Bunch`."""
+        readers = {"__getitem__": operator.getitem, "__len__": len, "__iter__": iter}
+        if type(owner) in MAPPINGS or hasattr(type(owner), "__missing__"):
+            raise Refusal(f"dict.{name} is not traced for a {describe(owner)}")
+        items = self.outside.adopt_container(owner)
+        if name in readers:
+            return self.call(readers[name], (items, *args))
+        if name == "__contains__":
+            return self.contains(items, *args)
+        if name not in ("get", "items", "keys", "values"):
+            raise Refusal(f"dict.{name} is not traced for a {describe(owner)}")
+        return self.call_method(items, name, args, {})
 
     def _call_ufunc(self, ufunc: np.ufunc, args: Any, kwargs: Any) -> Any:
         try:

@@ -49,6 +49,7 @@ _ARRAYS = (Traced, np.ndarray, np.recarray)
 _PLAIN_LOOKUPS = (
     object.__getattribute__,
     tuple.__getattribute__,
+    dict.__getattribute__,
     types.SimpleNamespace.__getattribute__,
 )
 _FIELD = type(collections.namedtuple("Named", "field").field)  # type: ignore[attr-defined]

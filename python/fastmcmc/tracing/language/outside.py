@@ -154,7 +154,7 @@ class Outside:
             copy = np.fromiter(items, object).reshape(value.shape)
             copy.flags.writeable = False
         elif kind in _MAPPINGS or kind is list or kind is set:
-            return self._adopt_container(value)
+            return self.adopt_container(value)
         elif isinstance(value, tuple) and (kind is tuple or hasattr(kind, "_fields")):
             copy = tuple.__new__(kind, map(self.adopt, value))
         elif isinstance(value, np.ndarray | Iterator | np.void):
@@ -195,14 +195,17 @@ class Outside:
             self._originals[id(copy)] = original, copy
         return self._arrays[id(original)][1]
 
-    def _adopt_container(self, original: Any) -> Any:
+    def adopt_container(self, original: Any) -> Any:
+        """For a subclass of `dict`, a plain one with its items."""
         identity = id(original)
         if identity not in self._contents:
             self._contents[identity] = original, *_split(original)
         _, keys, values = self._contents[identity]
-        copy = original.copy()
-        copy.clear()
-        self._copies[identity] = copy, original
+        copy: Any = {}
+        if type(original) in (*_MAPPINGS, list, set):
+            copy = original.copy()
+            copy.clear()
+            self._copies[identity] = copy, original
         self._originals[id(copy)] = original, copy
         items = values if SCALARS.issuperset(map(type, values)) else map(self.adopt, values)
         if isinstance(copy, list):
@@ -248,7 +251,8 @@ def _carried_over(key: Any) -> Refusal:
 
 def _split(container: Any) -> tuple[list[Any], list[Any]]:
     if isinstance(container, dict):
-        return list(container), list(container.values())
+        base = collections.OrderedDict if type(container) is collections.OrderedDict else dict
+        return list(base.keys(container)), list(base.values(container))
     return [], list(container.flat if isinstance(container, np.ndarray) else container)
 
 

@@ -149,20 +149,20 @@ def _lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     (size,), order = shape_of(signal), max(shape_of(forward) + shape_of(back)) - 1
     lead = graph.element(back, 0)
     current().assume(graph.equal(lead, 0.0), False)
-    lags = [graph.element(back, k) / lead for k in range(1, shape_of(back)[0])]
-    taps = shape_of(forward)[0]
-    widths = [(taps - 1, order)]
-    driven = _slide(signal, rearranged(forward / lead, np.flip), widths)
+    forward, back = forward / lead, back / lead
+
+    def filtered(values: Value, taps: Value) -> Value:
+        """Past the end too: what is left over there is the final state."""
+        return _slide(values, rearranged(taps, np.flip), [(shape_of(taps)[0] - 1, order)])
+
+    driven = filtered(signal, forward)
     if zi is not None:
         driven = driven + graph.concatenate([real_symbol(zi), np.zeros(size)])
-    values = [graph.element(driven, n) for n in range(size + order)] if lags else [driven]
-    for n in range(size + order) if lags else ():
-        for k, lag in enumerate(lags, 1):
-            if 0 <= n - k < size:  # past the end, what is left over is the final state
-                values[n] = values[n] - lag * values[n - k]
-    whole = graph.concatenate(values)
-    result = graph.view(whole, 0, (size,))
-    return result if zi is None else (result, graph.view(whole, size, (order,)))
+    lags = -graph.view(back, 1, (shape_of(back)[0] - 1,))
+    result = graph.recurrence(graph.view(driven, 0, (size,)), lags)
+    if zi is None:
+        return result
+    return result, graph.view(driven - filtered(result, back), size, (order,))
 
 
 def linear_map(function: Callable[[np.ndarray], Any], x: Any) -> Symbol:

@@ -86,7 +86,20 @@ def _xlog(log: Callable[[Value], Value], x: Value, y: Value) -> Value:
     return graph.where(both(graph.equal(x, 0.0), negation(graph.isnan(y))), 0.0, x * log(y))
 
 
+def _hermite(scale: float, n: Value, x: Value) -> Value:
+    """SciPy has no loop for a floating degree. `scale` is 2 for H, and 1 for He."""
+    if graph.is_variable(n) or np.min(n) < 0:
+        raise Refusal("a Hermite polynomial is traced only for constant degrees from 0 up")
+    before, polynomial, result = 0.0, 1.0, graph.where(graph.isnan(x), np.nan, 1.0)
+    for degree in range(1, int(np.max(n)) + 1):
+        before, polynomial = polynomial, scale * (x * polynomial - (degree - 1) * before)
+        result = graph.where(np.equal(n, degree), polynomial, result)
+    return result
+
+
 _COMPOSED: dict[str, Callable[..., Value]] = {
+    "eval_hermite": functools.partial(_hermite, 2.0),
+    "eval_hermitenorm": functools.partial(_hermite, 1.0),
     "positive": lambda x: x,
     "conjugate": lambda x: x,
     "xlogy": functools.partial(_xlog, graph.log),
@@ -132,9 +145,9 @@ def _build(ufunc: np.ufunc, *operands: Any) -> Symbol:
     values, parts = concrete(operands), [symbol_of(operand) for operand in operands]
     if sum(map(is_pandas, values)) > 1:
         parts = _aligned(operands, parts)
+    if ufunc.__name__ == "wofz":
+        return _line_shape(symbols.as_complex(parts[0]), np.min(np.imag(values[0])))
     if Complex in map(type, parts):
-        if ufunc.__name__ == "wofz":
-            return _line_shape(parts[0], np.min(np.imag(values[0])))
         if ufunc not in COMPLEX_UFUNCS:
             raise Refusal(f"{ufunc.__name__} is not traced for complex values")
         return COMPLEX_UFUNCS[ufunc](*map(symbols.as_complex, parts))
