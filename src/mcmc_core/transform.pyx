@@ -87,9 +87,14 @@ cdef class Transform:
                     scratch[i] = x[i]
             elif piece.kind == FREE and piece.low == -INFINITY and piece.high == INFINITY:
                 memcpy(x, u, piece.size * sizeof(double))
-            elif piece.kind == FREE or piece.kind == INTEGER:
+            elif piece.kind == FREE:
                 for i in range(piece.size):
-                    x[i] = u[i] if piece.kind == FREE else floor(u[i] + 0.5)
+                    x[i] = u[i]
+                    if not piece.low <= u[i] <= piece.high:
+                        inside = False
+            elif piece.kind == INTEGER:
+                for i in range(piece.size):
+                    x[i] = floor(u[i] + 0.5)
                     inside &= (x[i] >= piece.low) & (x[i] <= piece.high)
             elif piece.kind == BETWEEN:
                 for i in range(piece.size):
