@@ -1,5 +1,6 @@
 """Traced functions against the Python functions themselves: `python -m bench.tracing`."""
 
+import gc
 import statistics
 import tracemalloc
 import warnings
@@ -26,6 +27,7 @@ def tracer(function, x0, args):
 
 def idiom(name):
     """Seconds per point: Python, native, with gradient, in a whole run; and for tracing."""
+    gc.collect()  # a full collection inside a short timing would swamp it
     function, x0, args = CASES[name]()
     trace = tracer(function, x0, args)
     target = trace().target.fork(CHAINS)
@@ -105,7 +107,7 @@ def large_data():
         }
         python, value, tracing = time_calls(calls, seconds=0.1).values()
         cells = map(format_time, (python, value / CHAINS))
-        sizes = [f"{size:.1f} MB" for size in memory]
+        sizes = [f"{size:.3g} MB" for size in memory]
         rows.append(
             [make.__name__, *cells, f"{python / value * CHAINS:.1f}x", format_time(tracing), *sizes]
         )

@@ -8,6 +8,7 @@ import enum
 import functools
 import itertools
 import math
+import sys
 import types
 import warnings
 from math import exp as e_to
@@ -377,7 +378,9 @@ def test_without_source():
     assert (low.tolist(), high.tolist()) == ([-2, 0, -2], [2, 2, 2])
 
 
-def test_in_a_notebook():
+def test_in_a_notebook(monkeypatch, tmp_path):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # the shell replaces it
     shell = pytest.importorskip("IPython").InteractiveShell()
     shell.run_cell(
         "import numpy as np\ndef f(t):\n    return np.sum([x if x > 0 else 0 for x in t])"
