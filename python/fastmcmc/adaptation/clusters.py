@@ -40,6 +40,29 @@ class Clusters:
         size = np.exp(0.5 * (logs.mean() - offset))
         return cls(np.ones(1), mean[None], (ellipse.scaled(max(size, 1e-3)),), freedom)
 
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        deviates = rng.standard_normal((count, self.centres.shape[1]))
+        deviates *= np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, 1)))
+        parts = np.split(deviates, np.cumsum(rng.multinomial(count, self.weights))[:-1])
+        clusters = zip(self.centres, self.ellipses, parts, strict=True)
+        return np.vstack([centre + ellipse.colour(part) for centre, ellipse, part in clusters])
+
+    def log_density(self, points: Array) -> Array:
+        terms = [
+            np.log(weight)
+            - ellipse.log_determinant
+            + log_student(np.square(ellipse.whiten(points - centre)).sum(-1), len(centre), self.freedom)
+            for weight, centre, ellipse in zip(self.weights, self.centres, self.ellipses, strict=True)
+        ]
+        return np.logaddexp.reduce(terms)
+
+
+def log_student(distances: Array, dimension: int, freedom: float) -> Array:
+    """The log density of a standard Student-t at these squared distances from its centre."""
+    constant = gammaln((freedom + dimension) / 2) - gammaln(freedom / 2)
+    constant -= dimension / 2 * np.log(freedom * np.pi)
+    return constant - (freedom + dimension) / 2 * np.log(1 + distances / freedom)
+
 
 def trigamma(x: float) -> float:
     return float(zeta(2, x))
@@ -75,12 +98,9 @@ class Fit:
 
     def log_terms(self, freedom: float) -> Array:
         """(cluster, draw): the log of each weight times density."""
-        dimension = len(self.white)
         volumes = np.log(self.factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
-        constant = gammaln((freedom + dimension) / 2) - gammaln(freedom / 2)
-        constant -= dimension / 2 * np.log(freedom * np.pi)
-        tails = (freedom + dimension) / 2 * np.log(1 + self.distances / freedom)
-        return (np.log(self.weights) - volumes + constant)[:, None] - tails
+        standard = log_student(self.distances, len(self.white), freedom)
+        return (np.log(self.weights) - volumes)[:, None] + standard
 
     def explain(self, freedom: float) -> tuple[Array, float]:
         """Each cluster's share of each draw, and the mean log density."""

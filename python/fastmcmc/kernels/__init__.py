@@ -6,5 +6,6 @@ from fastmcmc.kernels.gibbs import Gibbs
 from fastmcmc.kernels.hamiltonian import HMC, NUTS
 from fastmcmc.kernels.metropolis import Metropolis
 from fastmcmc.kernels.slice import Slice
+from fastmcmc.kernels.tempering import Tempering
 
-__all__ = ["HMC", "NUTS", "DiscreteWalk", "Enumerate", "Gibbs", "Kernel", "Metropolis", "Slice"]
+__all__ = ["HMC", "NUTS", "DiscreteWalk", "Enumerate", "Gibbs", "Kernel", "Metropolis", "Slice", "Tempering"]

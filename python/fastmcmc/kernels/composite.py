@@ -17,11 +17,11 @@ from mcmc_core.target import Target
 class Viewed(Target):
     """The shape and costs of what a child sees through a `View`. It cannot be evaluated."""
 
-    def __init__(self, parent: Target, dimension: int, outputs: int) -> None:
+    def __init__(self, parent: Target, dimension: int, outputs: int, smooth: bool = True) -> None:
         super().__init__(
             dimension,
             outputs=outputs,
-            has_gradient=parent.has_gradient,
+            has_gradient=parent.has_gradient and smooth,
             native=parent.native,
             lanes=parent.lanes,
             work=parent.work,

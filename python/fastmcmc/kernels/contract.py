@@ -82,6 +82,10 @@ class Tuner(ABC):
         """A further warm-up, if the draws so far are better discarded."""
         return None
 
+    def shortfall(self, evidence: Evidence) -> float:
+        """How many times longer the run must be by the kernel's own measure, if it has one."""
+        return 0.0
+
     def doubts(self, evidence: Evidence) -> list[str]:
         """Reasons not to trust the draws, however well they have mixed."""
         return []

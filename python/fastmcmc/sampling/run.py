@@ -218,18 +218,15 @@ class Run:
                 self.warm_up(blocks)
                 continue
             assert self.mixing is not None
-            if options.draws or evidence.mixed:
+            own = self.tuner.shortfall(evidence)
+            if options.draws or (evidence.mixed and own <= 1):
                 return "draws" if options.draws else "doubt" if self.doubts else "converged"
             spent = self.engine.evaluations / self.patience
-            if not options.max_evaluations and spent > 0.1 and self.forecast() > 4 * self.patience:
+            forecast = self.store.steps * self.step_evaluations * max(self.mixing.shortfall, own)
+            if not options.max_evaluations and spent > 0.1 and forecast > 4 * self.patience:
                 return "no progress"
-            self.next_look = self.mixing.next_length(self.store.steps)
+            self.next_look = self.mixing.next_length(self.store.steps, own)
             keeping.save_state(self)
-
-    def forecast(self) -> float:
-        """Evaluations that sampling will take in all."""
-        assert self.mixing is not None
-        return self.store.steps * self.step_evaluations * self.mixing.shortfall
 
     def sample_until(self, wanted: int) -> None:
         store, tuner = self.store, self.tuner

@@ -47,9 +47,9 @@ class Mixing:
         by_ess = self.target_ess / max(float(self.ess.min()), 1)
         return max(by_ess, float(np.nan_to_num(self.rhat, nan=1).max() - 1) / (RHAT_LIMIT - 1))
 
-    def next_length(self, steps: int) -> int:
+    def next_length(self, steps: int, kernel_shortfall: float) -> int:
         """Forecasts from a poor ESS are rough, so a run at most triples before the next look."""
-        by_ess = 1.03 * self.target_ess / max(float(self.ess.min()), 1)
+        by_ess = 1.03 * max(self.target_ess / max(float(self.ess.min()), 1), kernel_shortfall)
         return math.ceil(steps * min(3, max(1.08, by_ess, min(self.shortfall, 1.3))))
 
     def describe(self, labels: list[str]) -> str:
