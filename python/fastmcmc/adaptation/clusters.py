@@ -51,8 +51,12 @@ class Clusters:
         terms = [
             np.log(weight)
             - ellipse.log_determinant
-            + log_student(np.square(ellipse.whiten(points - centre)).sum(-1), len(centre), self.freedom)
-            for weight, centre, ellipse in zip(self.weights, self.centres, self.ellipses, strict=True)
+            + log_student(
+                np.square(ellipse.whiten(points - centre)).sum(-1), len(centre), self.freedom
+            )
+            for weight, centre, ellipse in zip(
+                self.weights, self.centres, self.ellipses, strict=True
+            )
         ]
         return np.logaddexp.reduce(terms)
 

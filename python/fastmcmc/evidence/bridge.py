@@ -45,7 +45,12 @@ def bridge_sampling(
     require_draws(result)
     space, rng = result.space, as_generator(seed)
     function = Function(
-        log_prob=log_prob, args=args, kwargs=kwargs, gradient=None, vectorized=vectorized, native=None
+        log_prob=log_prob,
+        args=args,
+        kwargs=kwargs,
+        gradient=None,
+        vectorized=vectorized,
+        native=None,
     )
     problem = set_up(function, result.layout, space.constraints, result.draws[:1, -1], rng)
     try:
@@ -66,7 +71,9 @@ def bridge_sampling(
     effective = float(np.fmin(ess(held), held.size))
     points = mixture.draw(max(1000, round(effective)), rng)
     try:
-        rows = Engine(space.wrap(problem.target), fatal=(NativeFailure,)).evaluate(points, tolerant=True)
+        rows = Engine(space.wrap(problem.target), fatal=(NativeFailure,)).evaluate(
+            points, tolerant=True
+        )
     except NativeFailure:
         rows = Engine(space.wrap(problem.plain)).evaluate(points, tolerant=True)
     return bridge(held, rows[:, points.shape[1]] - mixture.log_density(points), effective)

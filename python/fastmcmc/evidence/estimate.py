@@ -28,7 +28,9 @@ def require_draws(result: Result) -> None:
     if not isinstance(result, Result):
         raise TypeError(f"expected the result of fastmcmc.sample, got {type(result).__name__}")
     if result.draws.shape[1] < FEWEST_DRAWS:
-        raise ValueError(f"the evidence needs {FEWEST_DRAWS} draws a chain, got {result.draws.shape[1]}")
+        raise ValueError(
+            f"the evidence needs {FEWEST_DRAWS} draws a chain, got {result.draws.shape[1]}"
+        )
     if not result.converged:
         message = "The run did not converge, so the evidence and its error cannot be trusted."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)

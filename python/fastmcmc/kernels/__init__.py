@@ -8,4 +8,14 @@ from fastmcmc.kernels.metropolis import Metropolis
 from fastmcmc.kernels.slice import Slice
 from fastmcmc.kernels.tempering import Tempering
 
-__all__ = ["HMC", "NUTS", "DiscreteWalk", "Enumerate", "Gibbs", "Kernel", "Metropolis", "Slice", "Tempering"]
+__all__ = [
+    "HMC",
+    "NUTS",
+    "DiscreteWalk",
+    "Enumerate",
+    "Gibbs",
+    "Kernel",
+    "Metropolis",
+    "Slice",
+    "Tempering",
+]

@@ -129,6 +129,11 @@ class Kernel(ABC):
         return True
 
     @property
+    def search_effort(self) -> float:
+        """Multiplies the search for modes. Above 1, stray draws are climbed from at every look."""
+        return 1.0
+
+    @property
     def checks_peak(self) -> bool:
         """Whether a learnt step size could keep it out of a narrow region, which a climb finds."""
         return self.depth >= Depth.MODE

@@ -189,6 +189,9 @@ class MetropolisTuner(Tuner):
             chains * steps
         )
         if self.learns_shape:
+            if self.clusters and not settled:
+                # Chains that sit in different modes have each still measured their own.
+                bulk = mixing(positions - positions.mean(axis=1, keepdims=True))[1]
             kept = positions if settled else positions[:, steps // 3 :]
             pool[:] = [*pool[-1:], (kept.reshape(-1, self.dimension), float(np.median(bulk)))]
             self.refit(np.vstack([draws for draws, _ in pool]), sum(worth for _, worth in pool))

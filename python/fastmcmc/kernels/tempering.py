@@ -26,8 +26,11 @@ from mcmc_core.kernels.tempering import Ladder
 
 FIRST_RUNGS, MOST_RUNGS = 8, 200
 FIRST_ROUND, LONGEST_ROUND = 40, 2000  # steps
+SEARCH_EFFORT = 20  # a ladder costs about this many plain runs, and its search keeps its share
 FEWEST_ROUNDS, MOST_ROUNDS = 4, 9
-ROUND_TRIPS = 200  # in all chains together; fewer, and a mode may simply not have been met yet
+# Round trips of all chains together. A mode that draws one in n of the reference's points is met
+# about once in n trips, so a native function gets as many as a second of counted work buys.
+FEWEST_TRIPS, MOST_TRIPS, TRIP_WORK = 200, 20_000, 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,22 +46,34 @@ class Tempering(Kernel):
         reference: The log prior, as a function of the parameters alone. Without it, the reference
             is uniform between bounds, and otherwise a wide Student-t around the modes found.
         rungs: Their number, or their inverse temperatures, rising from 0 to 1.
+        round_trips: That the chains must make between them before the run counts as converged.
+            By default 200, and a native function goes on to 20,000 if that takes about a second.
     """
 
     kernel: Any = None
     _: KW_ONLY
     reference: Any = None
     rungs: Any = None
+    round_trips: int | None = None
 
     def __post_init__(self) -> None:
         if not all(isinstance(kernel, Kernel) for kernel in self.kernels):
-            raise TypeError(f"kernel must be a kernel; a prior goes in reference=. Got {self.kernel!r}")
+            raise TypeError(
+                f"kernel must be a kernel; a prior goes in reference=. Got {self.kernel!r}"
+            )
         if np.ndim(self.rungs):
             betas = as_floats(self.rungs, "rungs")
-            if betas.ndim > 1 or len(betas) < 2 or betas[[0, -1]].tolist() != [0, 1] or np.diff(betas).min() <= 0:
+            if (
+                betas.ndim > 1
+                or len(betas) < 2
+                or betas[[0, -1]].tolist() != [0, 1]
+                or np.diff(betas).min() <= 0
+            ):
                 raise ValueError(f"rungs must rise from 0 to 1, got {self.rungs!r}")
         elif self.rungs is not None and as_count(self.rungs, "rungs", least=2) > MOST_RUNGS:
             raise ValueError(f"rungs must be at most {MOST_RUNGS}, got {self.rungs}")
+        if self.round_trips is not None:
+            as_count(self.round_trips, "round_trips")
         if len(self.kernels) not in (1, np.size(self.rungs)):
             raise ValueError("a kernel for each rung needs their inverse temperatures in rungs=")
 
@@ -73,6 +88,10 @@ class Tempering(Kernel):
         if self.reference is None or not np.ndim(self.rungs):
             return Depth.MODES
         return max(kernel.depth for kernel in self.kernels)
+
+    @property
+    def search_effort(self) -> float:
+        return SEARCH_EFFORT
 
     @property
     def in_user_units(self) -> bool:
@@ -92,7 +111,9 @@ class Tempering(Kernel):
     def tuner(
         self, setting: Setting, streams: np.ndarray, memory: dict[str, Any] | None = None
     ) -> "TemperingTuner":
-        if not (self.reference is None or isinstance(self.reference, Broad) or callable(self.reference)):
+        if not (
+            self.reference is None or isinstance(self.reference, Broad) or callable(self.reference)
+        ):
             raise TypeError(f"reference must be a log prior function, got {self.reference!r}")
         if setting.space.discrete.any() and not isinstance(self.kernels[-1], Metropolis):
             raise ValueError("with Integer() parameters, Tempering needs a Metropolis kernel")
@@ -103,12 +124,18 @@ class TemperingTuner(CompositeTuner):
     """Warm-up goes in rounds. After each, the rungs move, and inherit their neighbours' tuning."""
 
     def __init__(
-        self, kernel: Tempering, setting: Setting, streams: np.ndarray, memory: dict[str, Any] | None
+        self,
+        kernel: Tempering,
+        setting: Setting,
+        streams: np.ndarray,
+        memory: dict[str, Any] | None,
     ) -> None:
         self.given, self.setting, self.streams = kernel, setting, streams
         self.prior = prior_target(kernel.reference, setting) if callable(kernel.reference) else None
         if memory:
-            self.build({key: memory[key] for key in memory.keys() - {"children"}}, memory["children"])
+            self.build(
+                {key: memory[key] for key in memory.keys() - {"children"}}, memory["children"]
+            )
             return
         broad = kernel.reference if isinstance(kernel.reference, Broad) else Broad.around(setting)
         if np.ndim(kernel.rungs):
@@ -135,7 +162,9 @@ class TemperingTuner(CompositeTuner):
                 evaluate=None,
             )
             memory = memories.get(str(k))
-            children[str(k)] = kernels[k % len(kernels)].tuner(setting, streams[k], memory and dict(memory))
+            children[str(k)] = kernels[k % len(kernels)].tuner(
+                setting, streams[k], memory and dict(memory)
+            )
         super().__init__(children, own)
 
     def picture(self, beta: float, broad: Broad) -> Survey:
@@ -171,7 +200,9 @@ class TemperingTuner(CompositeTuner):
         kernels = [child.kernel() for child in self.children.values()]
         reference = self.own["broad"] if self.prior is None else self.given.reference
         kernels = kernels[:1] * (self.prior is None) + kernels
-        return Tempering(tuple(kernels), reference=reference, rungs=self.own["betas"])
+        return replace(
+            self.given, kernel=tuple(kernels), reference=reference, rungs=self.own["betas"]
+        )
 
     def warm_up(self, steps: int | None) -> Iterator[int]:
         rounds = list(doubling(FIRST_ROUND, LONGEST_ROUND, steps)) if steps is not None else None
@@ -204,7 +235,11 @@ class TemperingTuner(CompositeTuner):
         betas = old if np.ndim(given.rungs) else spaced_rungs(old, barrier, count)
         nearest = np.abs(np.interp(betas, old, barrier)[:, None] - barrier[1:]).argmin(axis=1) + 1
         nearest[0], nearest[-1] = 0, len(old) - 1
-        memories = {str(k): self.children[str(j)].memory for k, j in enumerate(nearest) if str(j) in self.children}
+        memories = {
+            str(k): self.children[str(j)].memory
+            for k, j in enumerate(nearest)
+            if str(j) in self.children
+        }
         rows = [unit.rung_rows[nearest] for unit in self.units]
         steady = bool((broad.scales <= 1.2 * self.own["broad"].scales).all())
         self.streams = np.array([unit.state["stream"] for unit in self.units])
@@ -219,21 +254,32 @@ class TemperingTuner(CompositeTuner):
         return self.top.efficiency
 
     def shortfall(self, evidence: Evidence) -> float:
-        return ROUND_TRIPS / max(evidence.totals["round_trips"], 1)
+        trips, target = max(evidence.totals["round_trips"], 1), self.setting.target
+        if self.given.round_trips or not target.native:
+            return self.trips_needed / trips
+        rung_steps = evidence.steps * len(self.units) * len(self.own["betas"])
+        work = rung_steps * getattr(self.top, "step_work", target.work + 100)
+        return max(self.trips_needed / trips, min(MOST_TRIPS / trips, TRIP_WORK / work))
+
+    @property
+    def trips_needed(self) -> int:
+        return self.given.round_trips or FEWEST_TRIPS
 
     def doubts(self, evidence: Evidence) -> list[str]:
         doubts = self.top.doubts(evidence)
-        if self.shortfall(evidence) > 1:
+        if evidence.totals["round_trips"] < self.trips_needed:
             doubts.append(
                 f"Only {evidence.totals['round_trips']:.0f} round trips between the reference and "
-                f"the posterior were made, of the {ROUND_TRIPS} that it takes to trust the weights "
+                f"the posterior were made, of the {self.trips_needed} that it takes to trust the weights "
                 "of modes. Run for longer, or give more rungs or a closer reference."
             )
         return doubts
 
     def notes(self) -> list[str]:
         rungs, barrier = len(self.own["betas"]), self.own["barrier"]
-        refused = f"; {barrier / (rungs - 1):.0%} of swaps are refused" if barrier is not None else ""
+        refused = (
+            f"; {barrier / (rungs - 1):.0%} of swaps are refused" if barrier is not None else ""
+        )
         return [f"Tempering with {rungs} rungs{refused}."]
 
 

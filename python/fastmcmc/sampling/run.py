@@ -16,7 +16,7 @@ from fastmcmc.parallel.pool import WorkerError
 from fastmcmc.parameters.space import Space
 from fastmcmc.result.result import Result
 from fastmcmc.result.state import State
-from fastmcmc.sampling import checks, keeping, messages, placing, reporting, sharing
+from fastmcmc.sampling import checks, keeping, messages, placing, rediscovery, reporting, sharing
 from fastmcmc.sampling.checkpoint import Checkpoint
 from fastmcmc.sampling.gradient_check import check_gradient
 from fastmcmc.sampling.journal import JournalEngine
@@ -131,7 +131,7 @@ class Run:
             depth,
             self.rng,
             target_ess=options.target_ess,
-            effort=options.mode_search,
+            effort=options.mode_search * self.kernel.search_effort,
             most_evaluations=self.patience / 4,
         )
         as_given = depth == Depth.NOTHING or (
@@ -140,11 +140,30 @@ class Run:
         )
         if not as_given:
             rows = placing.scatter(engine, self.space, self.survey, options.chains, self.rng)
-        self.tuner = self.kernel.tuner(self.setting(), self.streams)
-        sharing.mention_idle_workers(problem, self.tuner.units)
+        self.launch(rows, self.streams)
+
+    def launch(self, rows: Array, streams: np.ndarray) -> None:
+        self.tuner = self.kernel.tuner(self.setting(), streams)
+        sharing.mention_idle_workers(self.problem, self.tuner.units)
         for chain, unit in enumerate(self.tuner.units):
             unit.place(rows[chain % len(rows)])
-        self.warm_up(self.tuner.warm_up(options.warmup))
+        self.warm_up(self.tuner.warm_up(self.options.warmup))
+
+    def relaunch(self, evidence: Evidence) -> bool:
+        """Start afresh if the chains have met a mode that the search missed."""
+        assert self.tuner is not None and self.mixing is not None
+        apart = self.hopeless or (self.mixing.rhat > rediscovery.APART).any()
+        apart |= self.kernel.search_effort > 1
+        if self.kernel.depth < Depth.MODES or not self.options.mode_search or not apart:
+            return False
+        wider = rediscovery.wider_survey(self.engine, self.setting(), evidence, self.patience / 20)
+        if wider is None:
+            return False
+        self.survey, streams = wider, np.array([unit.state["stream"] for unit in self.tuner.units])
+        self.launch(
+            placing.scatter(self.engine, self.space, wider, len(streams), self.rng), streams
+        )
+        return True
 
     def setting(self) -> Setting:
         assert self.survey is not None
@@ -211,9 +230,11 @@ class Run:
             wanted = options.draws * self.store.thin if options.draws else self.next_look
             self.sample_until(wanted)
             evidence = self.judge()
+            harder = options.warmup is None and self.engine.evaluations < self.patience / 2
+            if harder and self.relaunch(evidence):
+                continue
             if self.hopeless and not options.draws:
                 return "doubt"
-            harder = options.warmup is None and self.engine.evaluations < self.patience / 2
             if harder and (blocks := self.tuner.try_harder(evidence)) is not None:
                 self.warm_up(blocks)
                 continue
