@@ -65,7 +65,7 @@ def study(make, seeds):
     problem, runs = make(), []
     for seed in range(seeds):
         with warnings.catch_warnings(action="ignore"):
-            result = problem.sample(native=False, target_ess=TARGET_ESS, seed=seed)
+            result = problem.sample(native=False, target_ess=TARGET_ESS, seed=seed, progress=False)
         z = problem.z_scores(result) if result.converged else None
         runs.append((result.evaluations, result.converged, z))
     return problem, result, runs

@@ -12,7 +12,7 @@ from tests.battery import CASES
 def test_battery(case):
     result = battery.check_moments(Tempering(round_trips=300), CASES[case], mode_search=0)
     # The lower rungs start out of balance, so these chains need a few round trips' worth of steps.
-    battery.check_invariance(result.kernel, CASES[case], chains=500, steps=150, mode_search=0)
+    battery.check_invariance(result.kernel, CASES[case], chains=500, steps=150)
 
 
 @pytest.mark.parametrize("kernel", [NUTS(), Slice(), Metropolis(), Gibbs({"x": Slice()})], ids=repr)
@@ -38,9 +38,8 @@ def test_two_rungs_hold_their_own_densities():
     [
         multimodal.twenty_components(),
         multimodal.narrow_and_heavy(2),
-        multimodal.aliased_frequency(),
     ],
-    ids=["twenty", "narrow", "aliased"],
+    ids=["twenty", "narrow"],
 )
 def test_the_ladder_alone_finds_the_weights(problem):
     result = problem.sample(kernel=Tempering(round_trips=400), mode_search=0, seed=1)

@@ -76,8 +76,8 @@ class SliceTuner(Tuner):
             self.memory = memory
         elif self.learns:
             start = Estimate.from_survey(setting.survey, setting.rng)
-            self.mean, self.ellipse = start.mean, start.ellipse
-            self.memory = {"width": WIDTH * self.ellipse.forward}
+            shape = start.mean, start.ellipse
+            self.memory = {"width": WIDTH * start.ellipse.forward, "shape": shape}
         else:
             self.memory = {"width": as_widths(kernel.width, target.dimension)}
         directions = self.directions()
@@ -113,14 +113,14 @@ class SliceTuner(Tuner):
     def learn(self, window: Window) -> None:
         kept = window.positions[:, 0 if window.settled else window.positions.shape[1] // 3 :]
         draws = spaced(kept.reshape(-1, kept.shape[2]), max(4000, 20 * kept.shape[2]))
-        self.mean, self.ellipse = updated_gaussian(
-            self.mean, self.ellipse, draws, float(np.median(window.ess))
-        )
-        self.use(WIDTH * self.ellipse.forward)
+        shape = updated_gaussian(*self.memory["shape"], draws, float(np.median(window.ess)))
+        self.memory["shape"] = shape
+        self.use(WIDTH * shape[1].forward)
 
     def size_directions(self, positions: Array) -> None:
         """Slices are narrower than the covariance suggests in a curved density or a Gibbs block."""
         if positions.shape[1] > 4:
-            jumps = np.abs(self.ellipse.whiten(np.diff(positions, axis=1))).mean(axis=(0, 1))
-            widths, forward = WIDTH * jumps.clip(1e-3, 10), self.ellipse.forward
-            self.use(forward * (widths if self.ellipse.is_diagonal else widths[:, None]))
+            ellipse = self.memory["shape"][1]
+            jumps = np.abs(ellipse.whiten(np.diff(positions, axis=1))).mean(axis=(0, 1))
+            widths, forward = WIDTH * jumps.clip(1e-3, 10), ellipse.forward
+            self.use(forward * (widths if ellipse.is_diagonal else widths[:, None]))
