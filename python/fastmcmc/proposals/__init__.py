@@ -2,6 +2,7 @@
 
 from fastmcmc.proposals.contract import Proposal
 from fastmcmc.proposals.custom import Custom
+from fastmcmc.proposals.data_driven import DataDriven
 from fastmcmc.proposals.independent import CrankNicolson, Independence, StudentMixture
 from fastmcmc.proposals.local import DifferentialEvolution, RandomWalk
 from fastmcmc.proposals.mixture import Mixture
@@ -10,6 +11,7 @@ from fastmcmc.proposals.modal import Laplace, LaplaceRandomWalk, ModeHopping
 __all__ = [
     "CrankNicolson",
     "Custom",
+    "DataDriven",
     "DifferentialEvolution",
     "Independence",
     "Laplace",
