@@ -153,15 +153,16 @@ class Climber:
         return best.position, best.value, best.scales
 
     def is_isolated(self, mode: Peak, ridge: Array | None) -> bool:
-        """Whether a climb from a little way along `ridge` comes back, as it does to a true mode."""
+        """Whether climbs from a little way along `ridge` come back, as they do to a true mode."""
         if ridge is None:
             return True
-        aside = (mode.position + 2 * ridge)[None]
-        value = values_at(self.engine, aside)
-        if value[0] == -np.inf:
+        asides = mode.position + np.outer([2, -2], ridge)
+        values = values_at(self.engine, asides)
+        if not (inside := values > -np.inf).any():
             return True
-        (unit,) = self.climb(aside, value, mode.ellipse.scales)
-        return bool(np.square(mode.ellipse.whiten(unit.position - mode.position)).sum() < 1)
+        units = self.climb(asides[inside], values[inside], mode.ellipse.scales)
+        offsets = np.array([unit.position for unit in units]) - mode.position
+        return bool(np.square(mode.ellipse.whiten(offsets)).sum(axis=1).max() < 0.5)
 
 
 def on_path(path: Array, values: Array) -> Array:

@@ -116,7 +116,8 @@ class Landscape:
 def descend(
     landscape: Landscape, start: Array, rule: float | str, max_steps: int, tolerance: float
 ) -> tuple[list[Site], list[float], bool, str]:
-    sites, steps = [landscape.site(start)], []
+    sites = [landscape.site(start)]
+    steps: list[float] = []
     if sites[0].value == np.inf:
         raise ValueError(f"the gradient is not finite at x0: it is {sites[0].gradient}")
     small, step = tolerance * np.linalg.norm(sites[0].gradient), 0.5
@@ -157,7 +158,7 @@ def exact_step(landscape: Landscape, here: Site, step: float) -> float:
 
     def at(step: float) -> tuple[float, float]:
         site = landscape.site(here.position - step * here.gradient)
-        return site.value, -site.gradient @ here.gradient
+        return site.value, -float(site.gradient @ here.gradient)
 
     if (step := backtracked_step(landscape, here, step)) == 0:
         return 0.0

@@ -29,7 +29,7 @@ def candidates(
     """
     space = Space(layout, constraints, smooth_box(constraints, np.zeros(layout.size)))
     low, high = constraints.low[space.parameter_of], constraints.high[space.parameter_of]
-    mapped = np.isfinite(space.box).any(axis=0)[space.parameter_of]
+    mapped = (np.isfinite(space.box[0]) | np.isfinite(space.box[1]))[space.parameter_of]
     mapped |= ~np.isin(constraints.kinds[space.parameter_of], ["real", "integer"])
     closed = np.isfinite(low) & np.isfinite(high)
     for attempt in range(MOST_TRIES):

@@ -21,7 +21,8 @@ from fastmcmc.proposals.contract import Proposal
 from fastmcmc.proposals.data_driven_simulations import features_of, tabulate
 from fastmcmc.seeds import Seed, as_generator
 from mcmc_core.proposal import Proposal as NativeProposal
-from mcmc_core.proposals import predicted, student
+from mcmc_core.proposals.predicted import Labelled, Mapped
+from mcmc_core.proposals.student import StudentMixture
 from mcmc_core.transform import Transform
 
 SIMULATIONS = 10_000
@@ -81,7 +82,7 @@ class DataDriven:
         self.labels, self.smooth = np.flatnonzero(labelled), np.flatnonzero(~labelled)
         if classifier is not None and not len(self.labels):
             raise ValueError(
-                f"a classifier is for Integer() parameters of up to {MOST_CLASSES} values; there is none"
+                f"a classifier needs an Integer() parameter of up to {MOST_CLASSES} values"
             )
         if regressor is not None and not len(self.smooth):
             raise ValueError("a regressor is for real parameters; for these, give a classifier")
@@ -245,14 +246,12 @@ class Predicted(Proposal):
         if clusters is not None:
             freedoms = [clusters.freedom] * len(clusters.weights)
             centres = np.ascontiguousarray(clusters.centres)
-            mixture = student.StudentMixture(clusters.weights, centres, clusters.ellipses, freedoms)
-        broad = student.StudentMixture(
-            np.ones(1), self.broad_centre[None], [self.broad], [BROAD_FREEDOM]
-        )
-        inner = predicted.Labelled(
+            mixture = StudentMixture(clusters.weights, centres, clusters.ellipses, freedoms)
+        broad = StudentMixture(np.ones(1), self.broad_centre[None], [self.broad], [BROAD_FREEDOM])
+        inner = Labelled(
             mixture, self.smooth, self.labels, self.lowest, self.tables, broad, BROAD_SHARE
         )
-        return predicted.Mapped(inner, unwalled(self.space), unwalled(space), self.order_in(space))
+        return Mapped(inner, unwalled(self.space), unwalled(space), self.order_in(space))
 
 
 def unwalled(space: Space) -> Transform:

@@ -25,7 +25,8 @@ def tabulate(
     pairs: Iterable[Any], features: Callable[[Any], Any] | None, bounds: Any
 ) -> tuple[Layout, Constraints, Array, Array]:
     """Also gives the parameters and features, a row for each pair whose features are finite."""
-    points, rows = [], []
+    points: list[Array] = []
+    rows: list[Array] = []
     for pair in pairs:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise TypeError(f"a simulation must be a pair (parameters, data), got {pair!r:.200}")

@@ -24,7 +24,8 @@ cdef class Labelled(Proposal):
     cdef double broad_share
 
     def __init__(self, mixture, smooth, labels, lowest, tables, StudentMixture broad, broad_share):
-        self.mixture, self.smooth, self.broad, self.broad_share = mixture, smooth, broad, broad_share
+        self.mixture, self.smooth = mixture, smooth
+        self.broad, self.broad_share = broad, broad_share
         self.labels, self.lowest, self.tables = labels, lowest, tables
         parts = [broad] if mixture is None else [broad, mixture]
         super().__init__(
