@@ -142,30 +142,27 @@ def memory(folder):
     print(f"The file has {(folder / 'long.fmc').stat().st_size / 1e9:.1f} GB.\n")
 
 
+def speed_up(wait, seconds, workers, **options):
+    """A serial run takes at least `seconds` for each evaluation, so it is not waited for."""
+    took, result = timed(
+        fit, lambda p: wait(seconds) or line(p), native=False, workers=workers, **options
+    )
+    serial = seconds * result.evaluations
+    print(f"{result.evaluations:,} calls of {format_time(seconds)} on {workers} workers:")
+    print(f"{took:.1f} s against {serial:.1f} s, {serial / took:.2f} times faster.\n")
+
+
 def compute(_):
-    def computing(p):
-        end = time.process_time() + 0.01
+    def spin(seconds):
+        end = time.process_time() + seconds
         while time.process_time() < end:
             pass
-        return line(p)
 
-    options = {"native": False, "draws": 60, "warmup": 40}
-    serial, first = timed(fit, computing, **options)
-    shared, second = timed(fit, computing, workers=2, **options)
-    assert np.array_equal(first.table, second.table)
-    print(f"Computing: {serial:.1f} s; 2 workers: {shared:.1f} s, {serial / shared:.2f}x\n")
+    speed_up(spin, 0.01, 2)
 
 
 def sleep(_):
-    """In serial the run takes at least its evaluations times 50 ms, so it is not waited for."""
-
-    def sleeping(p):
-        time.sleep(0.05)
-        return line(p)
-
-    seconds, result = timed(fit, sleeping, native=False, chains=32, workers=32)
-    serial = 0.05 * result.evaluations
-    print(f"Sleeping: {serial:.0f} s; 32 workers: {seconds:.1f} s, {serial / seconds:.1f}x\n")
+    speed_up(time.sleep, 0.05, 32, chains=32)
 
 
 def chains(_):

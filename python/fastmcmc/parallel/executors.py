@@ -90,12 +90,12 @@ class Processes(Remote):
         return super().submit(task, with_job=with_job)
 
     def cancel(self, futures: list[Any]) -> None:
-        self.close()  # which also ends the calls that are under way
+        self.close(kill=True)  # a call that is under way might take hours
 
-    def close(self) -> None:
+    def close(self, *, kill: bool = False) -> None:
         executor, self.executor = self.executor, None
         if executor is not None:
-            executor.shutdown(kill_workers=True)
+            executor.shutdown(kill_workers=kill)
 
 
 class Dask(Remote):
