@@ -109,7 +109,8 @@ class Engine:
 
         If `tolerant`, a point at which the function raises, or gives NaN or +inf, gets -inf.
         """
-        pieces, done = [], 0
+        pieces: list[tuple[Array, ...]] = []
+        done = 0
         while done < len(positions) or not pieces:
             piece = positions[done : (done := done + self._piece(len(positions) - done))]
             pieces.append(self._evaluate(piece, gradient, tolerant))

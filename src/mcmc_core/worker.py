@@ -7,7 +7,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Failure(NamedTuple):
     forms: list[bytes]  # pickles of it, the most faithful first
     traceback: str
 
+
+Task: TypeAlias = tuple[int, Sequence[Any], Any, bool]  # the arguments of `run` after the job
 
 jobs: dict[str, Job | bytes] = {}
 
@@ -52,14 +54,14 @@ def start(key: str, payload: bytes, parent: int) -> None:
     install(key, payload)
 
 
-def run_remote(key: str, payload: bytes | None, *task: Any) -> tuple[list[Any], float] | None:
+def run_remote(key: str, payload: bytes | None, task: Task) -> tuple[list[Any], float] | None:
     """As `run`; or None if this worker lacks the job, and must be sent the `payload`."""
     if payload is not None:
         install(key, payload)
     job = jobs.get(key, payload)
     if isinstance(job, bytes):
         job = jobs[key] = pickle.loads(job)
-    return None if job is None else run(job, *task, as_failure)
+    return None if job is None else run(job, *task, report=as_failure)
 
 
 def run(

@@ -1,5 +1,6 @@
 """A run that is cut short anywhere, and started again, ends exactly as one that was not."""
 
+import contextlib
 import os
 import resource
 import shutil
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -176,6 +178,44 @@ def test_another_run_is_refused_and_the_file_is_kept(change, words, lives, path,
     with pytest.raises(ValueError, match=f"run.fmc.*{words}"):
         sample(**{"checkpoint": path, "draws": 10, "warmup": 100} | change)
     assert path.read_bytes() == before
+
+
+def test_a_stored_file_of_version_1_loads_and_goes_on(path):
+    stored = fm.load(STORED)
+    assert (stored.table.shape, stored.names, stored.thin) == ((2, 12, 5), ["x[0]", "x[1]"], 2)
+    fresh = [[Density()(x)[0] for x in chain] for chain in stored.draws]
+    np.testing.assert_allclose(stored.log_prob, fresh)
+    np.testing.assert_allclose(stored["sum"], stored.draws.sum(axis=2))
+    shutil.copy(STORED, path)
+    longer = fm.sample(Density(), checkpoint=path, draws=20, native=False)
+    np.testing.assert_array_equal(longer.table[:, :12], stored.table)
+
+
+def test_a_state_that_no_longer_fits_is_refused_and_its_draws_are_kept(path):
+    result = sample(draws=10, warmup=10)
+    replace(result, state=replace(result.state, units=({},) * 4)).save(path)
+    with pytest.raises(ValueError, match="tuning state"):
+        sample(checkpoint=path, draws=20)
+    np.testing.assert_array_equal(fm.load(path).table, result.table)
+
+
+def test_a_second_warm_up_and_the_last_checks_resume_too(path, eager):
+    def funnel(x):
+        density(x)
+        return -(x[0] ** 2) / 18 - x[0] / 2 - 0.5 * x[1] ** 2 * np.exp(-x[0])
+
+    def slope(x):
+        return np.array([-x[0] / 9 - 0.5, 0]) + x[1] * np.exp(-x[0]) * np.array([x[1] / 2, -1])
+
+    options = {"kernel": fm.kernels.NUTS(), "gradient": slope, "draws": 150}
+    density = Density()
+    expected, lives = sample(funnel, **options), density.calls // 10
+    assert "raised" in " ".join(expected.notes)
+    for _ in range(100):
+        with contextlib.suppress(KeyboardInterrupt):
+            density = Density(max(lives, 3000))
+            return assert_same(sample(funnel, checkpoint=path, **options), expected)
+    pytest.fail("it makes no progress")
 
 
 def test_other_files_and_a_second_writer_are_refused(path):

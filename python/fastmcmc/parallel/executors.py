@@ -49,9 +49,9 @@ class Remote:
         known = (getattr(self.executor, name, None) for name in ("num_workers", "_max_workers"))
         return next(filter(None, known), available_cores())
 
-    def submit(self, task: tuple[Any, ...], *, with_job: bool = False) -> Any:
+    def submit(self, task: worker.Task, *, with_job: bool = False) -> Any:
         payload = self.payload if with_job else None
-        return self.executor.submit(worker.run_remote, self.key, payload, *task)
+        return self.executor.submit(worker.run_remote, self.key, payload, task)
 
     def cancel(self, futures: list[Any]) -> None:
         for future in futures:
@@ -67,7 +67,7 @@ class Threads(Remote):
     def pack(self, job: worker.Job) -> Any:
         return job
 
-    def submit(self, task: tuple[Any, ...], *, with_job: bool = False) -> Any:
+    def submit(self, task: worker.Task, *, with_job: bool = False) -> Any:
         return self.executor.submit(worker.run, self.payload, *task)
 
 
@@ -76,7 +76,7 @@ class Processes(Remote):
 
     attempts = 3
 
-    def submit(self, task: tuple[Any, ...], *, with_job: bool = False) -> Any:
+    def submit(self, task: worker.Task, *, with_job: bool = False) -> Any:
         if self.executor is None:
             from loky import ProcessPoolExecutor
 
@@ -111,12 +111,12 @@ class Dask(Remote):
     def count_workers(self) -> int:
         return sum(self.executor.nthreads().values()) or 1
 
-    def submit(self, task: tuple[Any, ...], *, with_job: bool = False) -> Any:
+    def submit(self, task: worker.Task, *, with_job: bool = False) -> Any:
         payload = self.payload if with_job else None
         # In a closure, the task is spared Dask's search for futures among a call's arguments.
         key = self.key
         return self.executor.submit(
-            lambda: worker.run_remote(key, payload, *task),
+            lambda: worker.run_remote(key, payload, task),
             key=f"fastmcmc-{secrets.token_hex(16)}",
         )
 

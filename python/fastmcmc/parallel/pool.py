@@ -73,7 +73,8 @@ class Pool:
             kind: "warn" if how in ("call", "log") else how for kind, how in np.geterr().items()
         }
         tasks = [(which, items[share], errors, keep_going) for share in self.shares(len(items))]
-        futures, outcomes, seconds = [], [], 0.0
+        futures: list[Any] = []
+        outcomes, seconds = [], 0.0
         try:
             futures.extend(self.link.submit(task) for task in tasks)
             for i, task in enumerate(tasks):

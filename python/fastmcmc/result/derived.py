@@ -117,7 +117,7 @@ def take_apart(returned: Any) -> dict[Any, np.ndarray]:
     return arrays
 
 
-def assemble(arrays: dict[Any, np.ndarray]) -> Any:
+def assemble(arrays: dict[Any, Any]) -> Any:
     if (0,) in arrays:
         return tuple(arrays.values())
     return arrays.get(None, arrays)

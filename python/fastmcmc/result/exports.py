@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastmcmc.seeds import as_generator
+
 if TYPE_CHECKING:
     from fastmcmc.result.result import Result
 
@@ -64,12 +66,12 @@ def to_arviz(
         "observed_data": observed,
     }
     pointwise = {
-        "log_likelihood": (log_likelihood, {}),
-        "posterior_predictive": (posterior_predictive, {"seed": np.random.default_rng(seed)}),
+        "log_likelihood": (log_likelihood, None),
+        "posterior_predictive": (posterior_predictive, as_generator(seed)),
     }
-    for group, (given, options) in pointwise.items():
+    for group, (given, rng) in pointwise.items():
         if callable(given):
-            given = result.map(given, args=args, **options)
+            given = result.map(given, args=args, seed=rng)
         elif isinstance(given, str):
             groups["posterior"].pop(given, None)
             given = result[given]
@@ -93,7 +95,9 @@ def to_arviz(
 
 
 def sample_statistics(result: "Result") -> dict[str, Any]:
-    statistics = {ARVIZ_NAMES.get(name, name): part for name, part in result.statistics.items()}
+    statistics: dict[str, Any] = {
+        ARVIZ_NAMES.get(name, name): part for name, part in result.statistics.items()
+    }
     if "diverging" in statistics:
         statistics["diverging"] = statistics["diverging"] > 0
     return {"lp": result.log_prob, **statistics}
@@ -123,7 +127,8 @@ def as_dataset(
     dims: Mapping[str, Sequence[str]],
 ) -> Any:
     """Built with xarray, since ArviZ's own converters differ between its versions."""
-    variables, sizes = {}, {}
+    variables = {}
+    sizes: dict[str, int] = {}
     for name, array in arrays.items():
         if name in ("chain", "draw"):
             raise ValueError(f"ArviZ keeps the name {name!r} for itself; rename that quantity")

@@ -106,7 +106,7 @@ def autocorrelation(columns: Columns, max_lag: int | None) -> Any:
     curves = [autocorrelations(draws) for draws in columns.values()]
     count = curves[0].shape[1]
     if max_lag is None:
-        faded = max(np.append(curve.mean(axis=0) < 0.05, True).argmax() for curve in curves)
+        faded = max(int(np.append(c.mean(axis=0) < 0.05, True).argmax()) for c in curves)
         max_lag = min(max(20, 2 * faded), count // 2)
     for label, curve, ax in zip(columns, curves, axes, strict=True):
         shown = curve[:, : max_lag + 1]

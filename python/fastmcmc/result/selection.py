@@ -41,7 +41,7 @@ def columns(result: "Result", names: Names, *, pairs: bool = False) -> dict[str,
             name: others[name] if name in others and name not in list(result) else result[name]
             for name in ([names] if isinstance(names, str) else names)
         }
-    found = {}
+    found: dict[str, Array] = {}
     for name, draws in names.items():
         if np.ndim(draws) < 2:
             raise ValueError(f"{name} must have shape (chain, draw, ...), got {np.shape(draws)}")

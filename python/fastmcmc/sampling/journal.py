@@ -52,8 +52,8 @@ def checksum(*parts: Any) -> int:
 
 def outline(unit: Kernel) -> list[Any]:
     """What a saved unit must agree with for this one to be restored from it."""
-    shapes = [(name, array.shape) for name, array in unit.state.items()]
-    return [*shapes, *((label, outline(child)) for label, child in unit.children.items())]
+    shapes = [(name, array.shape) for name, array in unit.save().items()]
+    return [unit.statistic_names, *(shape for shape in shapes if not shape[0].endswith("history"))]
 
 
 class JournalEngine(Engine):

@@ -9,6 +9,7 @@ from fastmcmc.result.result import Result
 from fastmcmc.result.state import State
 from fastmcmc.sampling import messages, reporting, sharing
 from fastmcmc.sampling.journal import Journal
+from fastmcmc.sampling.resuming import UNREADABLE, ResumeError
 
 if TYPE_CHECKING:
     from fastmcmc.sampling.run import Run
@@ -60,10 +61,14 @@ def open_journal(run: "Run") -> None:
 
 def restore(run: "Run", earlier: Result, state: State) -> None:
     run.survey, run.state, run.next_look = state.survey, state, state.next_look
-    run.tuner = run.kernel.tuner(run.setting(), run.streams, dict(state.memory))
-    run.tuner.begin_sampling()
-    for unit, saved in zip(run.tuner.units, state.units, strict=True):
-        unit.restore(saved)
+    try:
+        run.tuner = run.kernel.tuner(run.setting(), run.streams, dict(state.memory))
+        run.tuner.begin_sampling()
+        for unit, saved in zip(run.tuner.units, state.units, strict=True):
+            unit.restore(saved)
+    except KeyError as error:
+        run.tuner = None
+        raise ResumeError(UNREADABLE) from error
     sharing.mention_idle_workers(run.problem, run.tuner.units)
     run.stream[:] = state.stream
     spent, run.engine.counts = run.engine.evaluations, state.counts

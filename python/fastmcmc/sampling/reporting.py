@@ -35,7 +35,7 @@ def report(run: "Run", reason: str | None) -> Result:
         doubts=tuple(doubts),
         notes=messages.notes(run.engine, run.space, run.tuner, store, run.options),
         evaluations=run.engine.evaluations,
-        kernel=run.tuner and replace(run.tuner.kernel(), box=run.space.box),
+        kernel=replace(run.tuner.kernel(), box=run.space.box) if run.tuner else None,
         native=problem.target.native,
         reason=problem.reason,
         thin=store.thin,

@@ -14,6 +14,10 @@ from fastmcmc.sampling.problem import Problem
 
 SOLVER_NOISE = 0.01  # a change in log-probability below this is no change of model
 CHECKED_DRAWS = 8
+UNREADABLE = (
+    "cannot resume: the earlier run's draws can be read, but its tuning state cannot. Use the "
+    "release of fastmcmc that wrote it"
+)
 
 
 class ResumeError(ValueError):
@@ -41,10 +45,7 @@ def require_same_run(
 ) -> None:
     chains, draws = earlier.table.shape[:2]
     if draws and earlier.state is None:
-        raise ResumeError(
-            "cannot resume: the earlier run's draws can be read, but its tuning state cannot. Use "
-            "the release of fastmcmc that wrote it, or start a new run"
-        )
+        raise ResumeError(UNREADABLE)
     stored = earlier.space.constraints
     narrowed = constraints.within(*earlier.space.box) if layout == earlier.layout else constraints
     differences = {
