@@ -3,13 +3,19 @@
 import os
 import platform
 import shutil
+import sys
 from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
+if sys.platform == "win32":
+    sys.exit("fastmcmc needs Linux or macOS, and GCC or Clang. On Windows, install it in WSL.")
+
 CHECKED = os.environ.get("FASTMCMC_CHECKED") == "1"
+# Apart, because neither Cython nor setuptools builds again when only its options change.
+BUILD = Path("build", "checked") if CHECKED else Path("build")
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": CHECKED,
@@ -21,6 +27,7 @@ DIRECTIVES = {
 }
 # An implicit fused multiply-add would round differently from NumPy, and so flip branch guards.
 FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+LAST_FLAGS = ["-O1", "-g1"] if CHECKED else []  # quick to compile, and with line numbers
 
 # A module that starts with this line is compiled once for each instruction set, into a folder of
 # that name. mcmc_core.cpu chooses the folder at import.
@@ -41,7 +48,7 @@ def extension(name: str, source: str, flags: list[str], depends: list[str]) -> E
         [source],
         include_dirs=["src", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        extra_compile_args=FLAGS + flags,
+        extra_compile_args=FLAGS + flags + LAST_FLAGS,
         depends=depends,
     )
 
@@ -51,7 +58,7 @@ def per_instruction_set(module: Extension) -> list[Extension]:
     variants = []
     for label, flags in INSTRUCTION_SETS.items():
         # Each variant needs a source path of its own, or their object files would collide.
-        source = Path("build", label, f"{module.name}.c")
+        source = BUILD / label / f"{module.name}.c"
         source.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(module.sources[0], source)
         Path("src", *package.split("."), label).mkdir(exist_ok=True)
@@ -66,11 +73,11 @@ def extensions() -> list[Extension]:
         ".".join(path.with_suffix("").parts[1:]): path
         for path in sorted(Path("src").rglob("*.pyx"))
     }
-    Path("build").mkdir(exist_ok=True)
+    BUILD.mkdir(parents=True, exist_ok=True)
     modules = cythonize(
         [extension(name, str(path), [], []) for name, path in sources.items()]
-        + [extension(SHARED, "build/_shared.c", [], [])],
-        build_dir="build",
+        + [extension(SHARED, str(BUILD / "_shared.c"), [], [])],
+        build_dir=str(BUILD),
         include_path=["src"],
         compiler_directives=DIRECTIVES,
         shared_utility_qualified_name=SHARED,
@@ -84,4 +91,5 @@ def extensions() -> list[Extension]:
 
 
 if __name__ == "__main__":
-    setup(ext_modules=extensions(), options={"build_ext": {"parallel": os.cpu_count()}})
+    options = {"build": {"build_base": str(BUILD)}, "build_ext": {"parallel": os.cpu_count()}}
+    setup(ext_modules=extensions(), options=options)
