@@ -1,0 +1,1 @@
+"""A directory that `alias` puts on `sys.path`."""

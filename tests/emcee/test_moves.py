@@ -1,0 +1,120 @@
+"""Every move against the battery's densities and thresholds."""
+
+import numpy as np
+import pytest
+
+from fastmcmc import diagnostics, emcee
+from fastmcmc.emcee import moves
+from tests import battery
+
+GAUSSIAN = battery.CASES["gaussian"]
+
+
+class Subclassed(moves.DESnookerMove):
+    """A built-in proposal by way of the Python protocol."""
+
+
+class Reflection(moves.RedBlueMove):
+    """A third party's move."""
+
+    def get_proposal(self, s, c, random):
+        c = np.concatenate(c)
+        first, second = c[random.randint(len(c), size=(2, len(s)))]
+        return s + 0.4 * (first - second), np.zeros(len(s))
+
+
+def independent(coords, random):
+    scores = 1.3 * random.standard_normal(coords.shape)
+    before = GAUSSIAN.to_scores(coords)
+    return GAUSSIAN.from_scores(scores), np.sum(scores**2 - before**2, axis=1) / (2 * 1.3**2)
+
+
+MOVES = {
+    "stretch": moves.StretchMove(),
+    "stretch, fixed thirds": moves.StretchMove(a=3, nsplits=3, randomize_split=False),
+    "walk": moves.WalkMove(),
+    "walk, 3 helpers": moves.WalkMove(s=3),
+    "DE": moves.DEMove(sigma=0.2),
+    "snooker": moves.DESnookerMove(),
+    "KDE": moves.KDEMove(),
+    "Gaussian, matrix": moves.GaussianMove(battery.COVARIANCE, factor=2),
+    "Gaussian, random": moves.GaussianMove(2 * battery.SCALES**2, mode="random"),
+    "Gaussian, sequential": moves.GaussianMove(2 * battery.SCALES**2, mode="sequential"),
+    "MH": moves.MHMove(independent),
+    "weighted": [(moves.DEMove(), 0.8), (moves.DESnookerMove(), 0.2)],
+    "subclass": Subclassed(),
+    "third party, mixed": [Reflection(), moves.StretchMove(), moves.WalkMove(s=4)],
+}
+
+
+def invariance_scores(move, case, *, walkers=40, ensembles=100, steps=12):
+    """Walkers that start as independent exact draws stay so, if the move is right."""
+    np.random.seed(0)
+    before = case.exact(walkers * ensembles, 0)
+    sampler = emcee.EnsembleSampler(walkers, before.shape[1], case.log_prob, moves=move)
+    starts = np.split(before, ensembles)
+    after = np.vstack([sampler.run_mcmc(x, 1, thin_by=steps, store=False).coords for x in starts])
+    assert np.mean(after != before, axis=0).min() > 0.2
+    return battery.features(case.to_scores(after)).mean(axis=0) * np.sqrt(len(after))
+
+
+@pytest.mark.parametrize("name", MOVES)
+def test_invariance(name):
+    assert np.abs(invariance_scores(MOVES[name], GAUSSIAN)).max() < battery.LIMIT
+
+
+@pytest.mark.parametrize("case", ["curved", "walled"])
+@pytest.mark.parametrize("name", ["stretch", "walk", "DE", "snooker"])
+def test_invariance_on_other_shapes(name, case):
+    assert np.abs(invariance_scores(MOVES[name], battery.CASES[case])).max() < battery.LIMIT
+
+
+def test_the_check_sees_a_halved_hastings_ratio():
+    class Biased(moves.DESnookerMove):
+        def get_proposal(self, s, c, random):
+            proposed, log_ratios = super().get_proposal(s, c, random)
+            return proposed, log_ratios / 2
+
+    assert np.abs(invariance_scores(Biased(), GAUSSIAN)).max() > battery.LIMIT
+
+
+@pytest.mark.parametrize("name", MOVES)
+def test_moments_of_a_long_run(name):
+    np.random.seed(1)
+    sampler = emcee.EnsembleSampler(60, 5, battery.gaussian, moves=MOVES[name])
+    sampler.run_mcmc(GAUSSIAN.from_scores(0.3 * np.random.randn(60, 5)), 300, thin_by=5)
+    values = battery.features(GAUSSIAN.to_scores(sampler.get_chain(discard=100))).swapaxes(0, 1)
+    ess = diagnostics.ess(values, method="mean")
+    assert sampler.native and ess.min() > 300
+    assert np.abs(values.mean(axis=(0, 1)) * np.sqrt(ess)).max() < battery.LIMIT
+
+
+def test_weights_are_followed():
+    """A DE step of length zero is always accepted, and a huge one never."""
+    np.random.seed(2)
+    for small in moves.DEMove(gamma0=0), moves.GaussianMove(0):
+        pair = [(small, 1), (moves.DEMove(gamma0=1e9), 3)]
+        sampler = emcee.EnsembleSampler(10, 5, battery.gaussian, moves=pair)
+        sampler.run_mcmc(GAUSSIAN.exact(10, 0), 1000)
+        error = np.sqrt(0.25 * 0.75 / 1000)
+        assert abs(sampler.acceptance_fraction.mean() - 0.25) < battery.LIMIT * error
+
+
+@pytest.mark.parametrize(
+    ("walkers", "move", "error", "message"),
+    [
+        (8, moves.StretchMove(), RuntimeError, "at least 10 walkers"),
+        (8, Reflection(), RuntimeError, "at least 10 walkers"),
+        (10, moves.WalkMove(s=6), ValueError, "needs 6 walkers"),
+        (10, moves.StretchMove(nsplits=1), ValueError, "nsplits"),
+        (10, moves.StretchMove(nsplits=11), ValueError, "nsplits"),
+        (10, moves.StretchMove(a=-1), ValueError, "a must be positive"),
+        (10, moves.GaussianMove(np.ones(4)), ValueError, "for 4 dimensions"),
+        (10, moves.DEMove, TypeError, "expected a move"),
+        (10, [(moves.DEMove(), -1)], ValueError, "weights"),
+    ],
+)
+def test_bad_moves(walkers, move, error, message):
+    with pytest.raises(error, match=message):
+        sampler = emcee.EnsembleSampler(walkers, 5, battery.gaussian, moves=move)
+        sampler.run_mcmc(GAUSSIAN.exact(walkers, 0), 1)
