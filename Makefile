@@ -26,10 +26,11 @@ test-vectors: $(VENV)/extra-test
 	FASTMCMC_VECTOR=avx2 $(PYTEST)
 	FASTMCMC_VECTOR=baseline $(PYTEST)
 
+# cython-lint looks for pycodestyle on the PATH.
 lint: $(VENV)/extra-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter %.pyx %.pxd %.pxi,$(CORE))
+	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxd %.pxi,$(CORE))
 	$(BIN)/mypy
 
 bench: $(VENV)/extra-bench
