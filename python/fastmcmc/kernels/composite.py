@@ -64,7 +64,8 @@ class CompositeTuner(Tuner):
     """
 
     def __init__(self, children: Mapping[str, Tuner], own: dict[str, Any]) -> None:
-        self.children, self.own = children, {"adapted": 0} | own
+        self.children = children
+        self.own: dict[str, Any] = {"adapted": 0} | own
         self.period = math.gcd(*(child.period or 0 for child in children.values())) or None
         self.units, self.parts = self.assemble(), self.child_units()
 

@@ -113,7 +113,8 @@ class SliceTuner(Tuner):
     def learn(self, window: Window) -> None:
         kept = window.positions[:, 0 if window.settled else window.positions.shape[1] // 3 :]
         draws = spaced(kept.reshape(-1, kept.shape[2]), max(4000, 20 * kept.shape[2]))
-        shape = updated_gaussian(*self.memory["shape"], draws, float(np.median(window.ess)))
+        mean, ellipse = self.memory["shape"]
+        shape = updated_gaussian(mean, ellipse, draws, float(np.median(window.ess)))
         self.memory["shape"] = shape
         self.use(WIDTH * shape[1].forward)
 
