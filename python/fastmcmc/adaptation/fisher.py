@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmcmc.adaptation.metric import Metric, cheapest
+from fastmcmc.adaptation.metric import MOST_DENSE, Metric, cheapest
 from fastmcmc.arguments import Array
 
 NEGLIGIBLE_DIVERGENCE = 0.05
-LARGEST_SUBSPACE = 600  # in which directions are sought: its eigenvectors take 0.1 s
+SEARCH_WORK = 0.4  # nominal nanoseconds to find directions in a subspace, over its size cubed
+FREE_SUBSPACE = 400  # a size that is always affordable
 RIDGE, SPARSE_RIDGE = 1e-10, 1e-3  # with more draws than dimensions, and with fewer
 
 
@@ -71,9 +72,9 @@ def sum_of_squares(rows: Array) -> Array:
 
 @np.errstate(all="ignore")
 def fitted_metric(
-    scores: Scores, gradient_work: float, form: str | None, most_growth: float
+    scores: Scores, gradient_work: float, form: str | None, most_growth: float, budget: float = 0
 ) -> Metric | None:
-    """None if some coordinate never moved.
+    """None if some coordinate never moved. `budget` is the work that the search may take.
 
     One half of the draws finds the directions, and the other measures the variance along them. So
     a direction that only noise singled out is found to need no mending.
@@ -88,19 +89,20 @@ def fitted_metric(
     ):
         return diagonal
     finding, measuring = Scores(scores.offsets / scales, scores.gradients * scales).halves()
-    directions = principal_directions(finding)
+    largest = min(max(FREE_SUBSPACE, int((budget / SEARCH_WORK) ** (1 / 3))), MOST_DENSE)
+    directions = principal_directions(finding, largest)
     along = Scores(measuring.offsets @ directions.T, measuring.gradients @ directions.T)
     logs = np.nan_to_num(np.log(along.variances(most_growth)))
     logs *= np.fmax(1 - 2 * along.log_variance_noise() / (logs**2 + 1e-300), 0).clip(max=1)
     return cheapest(scales, directions, np.exp(logs), gradient_work, form)
 
 
-def principal_directions(scores: Scores) -> Array:
-    """Eigenvectors, as rows, of the S that solves S Cov(gradients) S = Cov(draws)."""
+def principal_directions(scores: Scores, largest: int) -> Array:
+    """At most `largest` eigenvectors, as rows, of the S with S Cov(gradients) S = Cov(draws)."""
     offsets, gradients, basis = scores.offsets, scores.gradients, None
     count, dimension = offsets.shape
-    if dimension > min(2 * count, LARGEST_SUBSPACE):
-        chosen = slice(None, None, -(-2 * count // LARGEST_SUBSPACE))
+    if dimension > min(2 * count, largest):
+        chosen = slice(None, None, -(-2 * count // largest))
         span = np.vstack([offsets[chosen], gradients[chosen]])
         sizes, mixes = np.linalg.eigh(span @ span.T)
         real = sizes > 1e-10 * sizes[-1]

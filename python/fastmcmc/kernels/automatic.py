@@ -198,10 +198,10 @@ class AutomaticTuner(Tuner):
         tried = self.trials.get(MIXTURE)
         if self.fall_back_if_misled():
             return
-        if rate >= ALARMING_RATE or (rate and not (tried and close(tried))):
-            self.choose(GRADIENT, "the posterior is hard, and divergences can reveal a bias")
-        elif not tried and needed < hopes[MIXTURE] / (1 if nuts.is_plain else CURVED_HOPE):
+        if not tried and needed < hopes[MIXTURE] / (1 if nuts.is_plain else CURVED_HOPE):
             self.choose(GRADIENT, "it needs less work than the Metropolis mixture could")
+        elif rate >= ALARMING_RATE or (rate and not (tried and close(tried))):
+            self.choose(GRADIENT, "it diverged in warm-up, and only it can show if that matters")
         else:
             if not tried or goal * tried.draw_work < 4 * needed:
                 yield from self.challenge(nuts)

@@ -223,7 +223,8 @@ class HamiltonianTuner(Tuner):
     def refit(self, scores: Scores, unseen: Scores, curvature: float, misfit: float) -> float:
         """Take a metric that fits `unseen` better, if there is one. Returns the new misfit."""
         memory, work = self.memory, self.setting.target.gradient_work
-        metric = fitted_metric(scores, work, self.form, most_growth=2 if memory["walled"] else 1e3)
+        growth, spent = 2 if memory["walled"] else 1e3, len(scores.offsets) * self.step_work
+        metric = fitted_metric(scores, work, self.form, growth, budget=spent)
         if metric is None:
             return misfit
         new_misfit = unseen.divergence(metric)
