@@ -87,7 +87,7 @@ def kernels(names):
         posterior, times = getattr(posteriors, name)(), {}
         for label, kernel in picks.items():
             limit = 2 * min(times.values()) if times else None
-            runs = (timed(posterior, seed, kernel=kernel, max_time=limit) for seed in SEEDS)
+            runs = (timed(posterior, seed, kernel=kernel, max_time=limit) for seed in range(9))
             times[label] = median(t if result.converged else np.inf for t, result in runs)
         cells = [format_time(t) if t < np.inf else "slower" for t in times.values()]
         rows.append([name, *cells, f"{times['default'] / min(times.values()):.2f}"])

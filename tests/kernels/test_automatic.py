@@ -7,6 +7,7 @@ from scipy import stats
 
 import fastmcmc as fm
 from fastmcmc.kernels import NUTS, Metropolis
+from fastmcmc.kernels.hamiltonian_tuner import HamiltonianTuner
 from tests import battery, posteriors
 from tests.battery import CASES, LIMIT
 
@@ -96,6 +97,17 @@ def test_centred_eight_schools_is_right_or_not_converged():
         assert np.abs(posterior.z_scores(result)).max() < 5
 
 
+def test_a_neck_that_holds_no_mass_casts_no_doubt():
+    seen = np.random.default_rng(0).normal(size=80)
+
+    def centred(p):
+        groups = normal((p["a"] - p["mu"]) / p["s"]) - 80 * np.log(p["s"])
+        return groups + normal((seen - p["a"]) / 0.6) - p["s"]
+
+    result = fm.sample(centred, {"a": seen, "mu": 0.0, "s": 1.0}, bounds={"s": (0, None)}, seed=0)
+    assert_chose(result, NUTS, "")
+
+
 @pytest.mark.filterwarnings("ignore::fastmcmc.ConvergenceWarning")
 @pytest.mark.parametrize("size", [3, 25, 50])
 def test_resuming_changes_no_draw(size):
@@ -105,3 +117,13 @@ def test_resuming_changes_no_draw(size):
     whole, resumed = run(draws=300), run(draws=300, resume=run(draws=120))
     assert_array_equal(resumed.table, whole.table)
     assert resumed.notes == whole.notes
+
+
+def test_falling_back_does_not_erase_divergences(monkeypatch):
+    def steep(x):
+        return normal(x) - np.sum(np.exp(40 * (x - 0.5)))
+
+    monkeypatch.setattr(HamiltonianTuner, "is_misled", True)
+    with pytest.warns(fm.ConvergenceWarning, match="of the trajectories of NUTS diverged"):
+        result = fm.sample(steep, np.zeros(3), seed=0)
+    assert isinstance(result.kernel, Metropolis)

@@ -76,7 +76,8 @@ def rank_work(dimension: int, rank: Any) -> Any:
 
 
 def dense_work(dimension: int) -> float:
-    return 45 + 2 * dimension + 0.05 * dimension**2
+    each = 0.05 if dimension < 350 else 0.12  # while the matrix fits in the cache, and beyond
+    return 45 + 2 * dimension + each * dimension**2
 
 
 def cheapest(

@@ -90,6 +90,10 @@ class Tuner(ABC):
         """Reasons not to trust the draws, however well they have mixed."""
         return []
 
+    def rules_out_necks(self, evidence: Evidence) -> bool:
+        """Whether the chains would have given a sign, had they come to the neck of a funnel."""
+        return False
+
     def notes(self) -> list[str]:
         """Lines for the summary, such as what was chosen."""
         return []

@@ -30,6 +30,7 @@ MOST_WINDOWS = 8
 WINDOW_SHARE = 0.06  # of the steps of sampling: so short a window repays a slightly better metric
 WINDOW_BYTES = 2**27
 GAUSSIAN_EFFICIENCY = 0.55  # known better than a short window can measure it
+BRISK_EFFICIENCY = 0.04
 MOST_RETUNINGS = 2
 
 
@@ -256,6 +257,15 @@ class HamiltonianTuner(Tuner):
         if not divergences.cast_doubt(evidence):
             return []
         return [divergences.describe(evidence, self.setting.space.layout.labels)]
+
+    def rules_out_necks(self, evidence: Evidence) -> bool:
+        """Every centred hierarchy has a neck. Where it holds mass, chains slow down or diverge.
+
+        Small steps make divergences too rare to be relied on, so they rule nothing out.
+        """
+        bold = self.given.step_size is None and self.memory["goal"] <= CURVED_GOAL
+        brisk = evidence.ess > BRISK_EFFICIENCY * len(self.units) * evidence.steps
+        return bold and brisk and not evidence.totals["divergent"]
 
     def notes(self) -> list[str]:
         goal = self.memory["goal"]

@@ -326,7 +326,8 @@ class Run:
             self.doubts += checks.not_a_number_doubts(self.engine, space, evidence)
         struggling = not in_haste and 0.05 < self.engine.evaluations / self.patience < 0.95
         found = checks.runaway_doubts(space, evidence, self.problem.points[0])
-        if not found and self.kernel.checks_peak and (evidence.mixed or struggling):
+        climbs = self.kernel.checks_peak and not self.tuner.rules_out_necks(evidence)
+        if not found and climbs and (evidence.mixed or struggling):
             found = checks.peak_doubts(self.engine, space, evidence)
         self.doubts, self.hopeless = self.doubts + found, bool(found)
         return evidence
