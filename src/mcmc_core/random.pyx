@@ -137,3 +137,10 @@ def draw_normal_and_gamma(uint64_t[::1] stream, double shape, Py_ssize_t count):
     """`count` deviates of each kind, so that they can be compared with SciPy's distributions."""
     cdef Stream* state = <Stream*>&stream[0]
     return np.array([(normal(state), standard_gamma(state, shape)) for _ in range(count)]).T
+
+
+def draw_normal_vector(uint64_t[::1] stream, Py_ssize_t count):
+    """What `fill_normal` gives, so that a reference in Python can follow a kernel draw for draw."""
+    cdef double[::1] deviates = np.empty(count)
+    fill_normal(<Stream*>&stream[0], &deviates[0], count)
+    return np.asarray(deviates)

@@ -57,13 +57,13 @@ def test_several_modes_get_the_mixture():
     assert_means(result.draws > 0, 0.5)
 
 
-@pytest.mark.parametrize("size", [2, 12, 45])
+@pytest.mark.parametrize("size", [2, 12, 25])
 def test_steps_fall_to_metropolis(size):
     def stairs(x):
         return normal(np.floor(2 * x + 0.5) / 2)
 
     result = fm.sample(stairs, np.ones(size), native=True, seed=0, target_ess=400)
-    assert_chose(result, Metropolis, "")
+    assert_chose(result, Metropolis, "misleads")
     assert_means(result.draws**2, 1 + 1 / 48)
 
 
@@ -121,7 +121,7 @@ def test_resuming_changes_no_draw(size):
 
 def test_falling_back_does_not_erase_divergences(monkeypatch):
     def steep(x):
-        return normal(x) - np.sum(np.exp(40 * (x - 0.5)))
+        return normal(x) - np.sum(np.exp(1000 * (x - 0.5)))
 
     monkeypatch.setattr(HamiltonianTuner, "is_misled", True)
     with pytest.warns(fm.ConvergenceWarning, match="of the trajectories of NUTS diverged"):

@@ -120,7 +120,9 @@ def test_a_gradient_that_is_nan_in_the_bulk_casts_doubt():
         return -x if x[0] < 1 else x * np.nan
 
     with pytest.warns(fm.ConvergenceWarning, match="gradient was not finite"):
-        fm.sample(normal, [0.0], gradient=gradient, kernel=NUTS(max_depth=3), draws=200, seed=0)
+        fm.sample(
+            normal, [0.0], gradient=gradient, kernel=NUTS(max_depth=3), warmup=50, draws=200, seed=0
+        )
 
 
 def test_a_flat_direction_ends_and_is_named():

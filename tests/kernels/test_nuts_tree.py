@@ -8,7 +8,7 @@ from fastmcmc.adaptation.metric import Metric
 from fastmcmc.seeds import spawn_streams
 from mcmc_core.driver import Driver
 from mcmc_core.hamiltonian import kernels
-from mcmc_core.random import as_generator, draw_normal_and_gamma
+from mcmc_core.random import as_generator, draw_normal_vector
 from mcmc_core.targets.function import BatchTarget
 
 STEPS = 40
@@ -46,7 +46,7 @@ class Reference:
         self.uniform = as_generator(stream).random
 
     def begin(self, x):
-        p = draw_normal_and_gamma(self.stream, np.nan, len(x))[0]  # no gamma is drawn for NaN
+        p = draw_normal_vector(self.stream, len(x))
         self.energy, self.leapfrogs = p @ p / 2 - value(x), 0
         return x, p
 

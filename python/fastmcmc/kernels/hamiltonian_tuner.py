@@ -241,6 +241,8 @@ class HamiltonianTuner(Tuner):
         """Take smaller steps after divergences; learn again if mixing is far worse than it was."""
         memory, given = self.memory, self.given
         higher = [goal for goal in CAUTIOUS_GOALS if goal > memory["goal"]]
+        if divergences.cast_doubt(evidence) and divergences.mostly_undefined(evidence):
+            return None  # no step is small enough for that
         if divergences.cast_doubt(evidence) and self.tunes_goal and higher:
             self.aim(higher[0])
             self.apply()
