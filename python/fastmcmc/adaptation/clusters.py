@@ -16,8 +16,7 @@ from fastmcmc.ellipse import Ellipse
 
 FREEDOMS = np.array([2.0, 3, 4, 6, 9, 14, 22, 35, 60, 100, 200])
 ITERATIONS = 12
-MOST_CLUSTERS = 16
-DRAWS_PER_CLUSTER = 2  # effective draws that each cluster needs for each of its parameters
+FEW_CLUSTERS, MOST_CLUSTERS = 3, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +195,17 @@ class Whitening:
         return Clusters(fit.weights / fit.weights.sum(), centres, ellipses, fit.freedom)
 
 
+def favouring_tails(draws: Array, whitening: Whitening) -> Array:
+    """As many draws again, with one at 3 standard deviations counting about ten times.
+
+    A fit by likelihood spends no cluster on the last percent of a long ridge, which is just where
+    a chain must be able to go for means to come out right.
+    """
+    reach = np.square(whitening.ellipse.whiten(draws - whitening.mean)).max(axis=1)
+    totals = np.cumsum(1 + np.minimum(reach, 16) ** 2 / 8)
+    return draws[np.searchsorted(totals, (np.arange(len(draws)) + 0.5) * totals[-1] / len(draws))]
+
+
 def best_clusters(
     whitening: Whitening,
     previous: Clusters,
@@ -208,10 +218,12 @@ def best_clusters(
     """The best of one cluster, the previous clusters refitted and, if `grow`, more of them."""
     single = Clusters.single(whitening.mean, whitening.ellipse, draws)
     dimension, count = draws.shape[1], len(previous.weights)
-    affordable = int(effective / DRAWS_PER_CLUSTER / parameters_per_cluster(dimension))
+    affordable = int(effective / parameters_per_cluster(dimension))
     more = min(2 * count + 1, affordable, MOST_CLUSTERS) if grow else 0
     if count == 1 and more < 2:
         return single
+    if count > FEW_CLUSTERS:
+        draws = favouring_tails(draws, whitening)
     plain = whitening.fit_of(single, draws)
     fits = [plain]
     if count > 1:

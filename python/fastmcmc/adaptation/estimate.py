@@ -11,7 +11,7 @@ from fastmcmc.ellipse import Ellipse
 from fastmcmc.optimize.survey import Peak, Survey
 
 ARCHIVE_SIZE = 256
-MOST_CLUSTERED = 3000  # draws used in fitting clusters
+MOST_CLUSTERED = 5000  # draws used in fitting clusters
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,11 +16,12 @@ from fastmcmc.proposals import (
 def default_mixture(modes: int) -> Metropolis:
     """Chains that share a fitted proposal agree with each other even where the fit misses mass.
 
-    So a wide, heavy-tailed component and the local moves keep a share whatever warm-up shows.
+    So two wide, heavy-tailed components and the local moves keep a share whatever warm-up shows.
     """
     floors: dict[Proposal, float] = {
         StudentMixture(): 0.05,
         Independence(degrees_of_freedom=2, scale=2): 0.1,
+        StudentMixture(degrees_of_freedom=3, scale=2): 0.1,
         CrankNicolson(): 0.04,
         RandomWalk(): 0.04,
         DifferentialEvolution(): 0.02,

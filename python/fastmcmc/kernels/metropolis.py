@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
+from fastmcmc.adaptation.clusters import FEW_CLUSTERS
 from fastmcmc.adaptation.estimate import Estimate, spaced
 from fastmcmc.adaptation.schedules import Fading, Windowed, doubling, split
 from fastmcmc.arguments import Array
@@ -212,6 +213,8 @@ class MetropolisTuner(Tuner):
         needed = 50 + 10 * self.dimension * self.learns_shape
         if self.clusters:
             needed = max(needed, min(self.setting.target_ess / 8, 200 + 50 * self.dimension))
+            # A density that needs many clusters has thin, curved tails, which few draws show.
+            needed *= 4 if len(self.memory["estimate"].clusters.weights) > FEW_CLUSTERS else 1
         return max(needed, 4 * chains)
 
     def refit(self, draws: Array, effective: float) -> None:
