@@ -214,8 +214,12 @@ def best_clusters(
     rng: np.random.Generator,
     *,
     grow: bool,
+    modes: int,
 ) -> Clusters:
-    """The best of one cluster, the previous clusters refitted and, if `grow`, more of them."""
+    """The best of one cluster, the previous clusters refitted and, if `grow`, more of them.
+
+    However few the draws, known `modes` are not merged into one cluster.
+    """
     single = Clusters.single(whitening.mean, whitening.ellipse, draws)
     dimension, count = draws.shape[1], len(previous.weights)
     affordable = int(effective / parameters_per_cluster(dimension))
@@ -231,5 +235,5 @@ def best_clusters(
         fits.append(kept.converged(effective) if count <= affordable else kept)
     if more > count:
         fits.append(plain.divided(more, rng).converged(effective))
-    best = max(fits, key=lambda fit: fit.score(effective))
+    best = max(fits[count >= modes > 1 :], key=lambda fit: fit.score(effective))
     return single if best is plain else whitening.clusters_of(best)

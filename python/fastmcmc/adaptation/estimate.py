@@ -69,7 +69,13 @@ class Estimate:
             some = spaced(draws, min(MOST_CLUSTERED, 300 + 4 * effective))
             whitening = Whitening(mean, ellipse)
             clusters = best_clusters(
-                whitening, clusters, some, min(effective, len(some)), rng, grow=grow
+                whitening,
+                clusters,
+                some,
+                min(effective, len(some)),
+                rng,
+                grow=grow,
+                modes=len(self.modes),
             )
         return Estimate(mean, ellipse, clusters, spaced(draws, ARCHIVE_SIZE), self.modes)
 
