@@ -114,17 +114,25 @@ def regrets(tool: str, name: str, seeds: int, cache: Path | None) -> np.ndarray:
     return np.array(values[:seeds]) - PROBLEMS[name].minimum
 
 
+def mean_ranks(runs: list[np.ndarray]) -> list[float]:
+    """Each tool's rank, averaged over every way to pick one run of each. Ties count half."""
+    return [
+        0.5 + sum(np.mean(1 + np.sign(ours[:, None] - theirs)) / 2 for theirs in runs)
+        for ours in runs
+    ]
+
+
 def compare_regret(seeds: int, cache: Path | None) -> None:
-    found = {name: np.array([regrets(t, name, seeds, cache) for t in TOOLS]) for name in PROBLEMS}
-    medians = {name: np.median(table, axis=1) for name, table in found.items()}
+    found = {name: [regrets(tool, name, seeds, cache) for tool in TOOLS] for name in PROBLEMS}
+    medians = {name: np.array(list(map(np.median, runs))) for name, runs in found.items()}
     rows = [
         [f"{name} ({PROBLEMS[name].evaluations})", *(f"{m:.2g}" for m in medians[name])]
         for name in PROBLEMS
     ]
-    rows.append(["Hartmann-6 runs above 0.1", *np.sum(found["Hartmann-6"] > 0.1, axis=1)])
+    rows.append(["Hartmann-6 runs above 0.1", *(np.sum(r > 0.1) for r in found["Hartmann-6"])])
     ratios = scipy.stats.gmean([medians[name] / medians[name][1] for name in FURTHER])
     rows.append(["Last six: geometric mean over Optuna's", *(f"{r:.2g}" for r in ratios)])
-    ranks = np.mean([scipy.stats.rankdata(found[name], axis=0) for name in FURTHER], axis=(0, 2))
+    ranks = np.mean([mean_ranks(found[name]) for name in FURTHER], axis=0)
     rows.append(["Last six: mean rank of a run", *(f"{rank:.2f}" for rank in ranks)])
     print_table(["Median regret (evaluations)", *TOOLS], rows)
 
@@ -176,6 +184,8 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' regrets")
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=PROBLEMS, help="to time")
     options = parser.parse_args()
+    if options.cache:
+        options.cache.mkdir(parents=True, exist_ok=True)
     if options.part in (None, "regret"):
         compare_regret(options.seeds or 20, options.cache)
     if options.part in (None, "time"):

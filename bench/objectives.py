@@ -1,4 +1,4 @@
-"""The problems of the Bayesian optimisation benchmark. No default is tuned on them.
+"""The problems of the Bayesian optimisation benchmark. Tune defaults on other ones.
 
 A variable is `("real" | "log" | "integer", low, high)` or `("category", choices)`. A function takes
 a list with one value for each.

@@ -115,6 +115,21 @@ def test_ripples_are_not_taken_for_noise(seed):
     assert not result.noisy and result.fun == result.history.values.min()
 
 
+@pytest.mark.parametrize("noisy", [False, True])
+def test_a_rough_grid_is_told_from_a_noisy_one(noisy, seed):
+    random = np.random.default_rng(seed)
+
+    def objective(x):
+        return bowl(np.divide(x, 10)) + (random.normal() if noisy else math.sin(7.0 * x[0] * x[1]))
+
+    result = minimize(objective, [Integer(-20, 20)] * 2, evaluations=60, seed=seed)
+    if noisy:
+        assert result.noisy and result.fun > result.history.values.min()
+    else:
+        assert result.history.values.min() == objective(result.x)
+        assert len(np.unique(points(result), axis=0)) >= 59
+
+
 def test_an_exhausted_basin_is_left(seed):
     def two_wells(x):
         wide, narrow = np.sum((x - 0.3) ** 2) / 0.1, np.sum((x - 0.85) ** 2) / 0.01

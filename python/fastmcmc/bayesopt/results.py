@@ -119,6 +119,8 @@ def result_of(state: State, note: str = "") -> Any:
             message = f"No feasible point was found; trial {number} came nearest."
         elif noisy:
             message += " The values look noisy, so x and fun go by the posterior mean."
+            if landscape.evidence.noisy is None:
+                message += " No repeat has confirmed it; if they are exact, pass noisy=False."
     if failures:
         message += f" {len(failures)} failed, the last with {failures[-1].error}."
     return scipy.optimize.OptimizeResult(

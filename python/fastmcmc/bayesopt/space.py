@@ -63,6 +63,7 @@ class Space:
         self._integers = np.flatnonzero(whole)
         self._origin = self._scaled(self._low - whole / 2)
         self._span = self._scaled(self._high + whole / 2) - self._origin
+        self._span[self._span == 0] = 1  # close bounds can have the same logarithm
         self.ordered = np.arange(self.width) < len(varied)
         self.continuous = self.ordered.copy()
         self.continuous[self._integers] = False

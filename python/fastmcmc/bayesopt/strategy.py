@@ -1,6 +1,8 @@
 """Where to look next, once there is a surrogate."""
 
+import itertools
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -18,10 +20,14 @@ ANCHORS = 5
 NEARBY = 0.15  # half the side of a local step's box
 LOCAL_POINTS = 3  # times the number of columns plus two, for a local surrogate
 LAST_SHARE = 0.1  # of a known budget, which refines the best point
-EXHAUSTED = 5e-4  # the expected gain that ends a basin, as a share of its depth
+# The expected gain that ends a basin, as a share of its depth. It falls to the second figure as the
+# warp bends, because small gains add up when the values span orders of magnitude.
+EXHAUSTED, LEAST_EXHAUSTED = 1e-2, 3e-4
 BASIN, WIDEST_BASIN = 0.6, 0.2  # its radius, in length scales and in diagonals of the box
 RIVALS, RIVAL_GAIN = 3, 0.02  # other basins tried in a step; the least gain, as a share of the lag
+RIVAL_POINTS, RIVAL_GAP = 80, 0.1  # in its surrogate; the nearest that it comes to a better result
 SUSPECT_NOISE = 0.015  # in sds of the values
+LATEST_REPEAT = 30  # trials
 
 
 class Strategy:
@@ -64,14 +70,19 @@ class Strategy:
 
     def twin(self) -> Array | None:
         """A hair's breadth from the best point, once, if that would tell noise from ripples."""
-        beliefs, continuous = self.beliefs, self.space.continuous
-        if self.evidence.noisy is not None or not len(beliefs.order) or not continuous.any():
+        space, beliefs, evidence = self.space, self.beliefs, self.evidence
+        if evidence.noisy is not None or not len(beliefs.order):
             return None
-        if beliefs.objective.noise_sd < SUSPECT_NOISE or self.evidence.has_twins(self.space):
+        if beliefs.objective.noise_sd < SUSPECT_NOISE or evidence.has_twins(space):
             return None
-        best = beliefs.positions[beliefs.order[0]]
-        twin = best + np.where(best < 0.5, TWIN_STEP, -TWIN_STEP) * continuous
-        return None if self.space.rows(twin[None]).tobytes() in self.evidence.taken_rows else twin
+        luckiest = beliefs.order[beliefs.values[beliefs.order].argmin()]
+        best = beliefs.positions[luckiest]
+        if not space.continuous.any():
+            # Only a true repeat can tell, so it waits until the answer hangs on it.
+            is_due = self.is_ending or self.step >= min(space.size, LATEST_REPEAT)
+            return best if is_due and luckiest != beliefs.order[0] else None
+        twin = best + np.where(best < 0.5, TWIN_STEP, -TWIN_STEP) * space.continuous
+        return None if space.rows(twin[None]).tobytes() in evidence.taken_rows else twin
 
     def improve(self, level: float) -> Found | None:
         """Expected improvement, on every other step near the best point (Diouane et al. 2023)."""
@@ -102,7 +113,8 @@ class Strategy:
         is_late = self.is_ending or 0 < self.remaining < 2 * len(self.space.free)
         if is_late or evidence.noisy or keeps_refining:
             return found
-        if gain(surrogate, level, found) < EXHAUSTED * self.depth():
+        share = max(LEAST_EXHAUSTED, EXHAUSTED * math.exp(-max(0, beliefs.objective.warp.bend)))
+        if gain(surrogate, level, found) < share * self.depth():
             return self.descend_rival() or self.scout() or found
         return found
 
@@ -125,30 +137,37 @@ class Strategy:
         good = others[len(others) // 4] if len(others) else values.max()
         return float(good) - float(values[best])
 
-    def descend_rival(self) -> Found | None:
-        """A local step from the best point that has no better one in its basin, if it promises."""
-        beliefs, surrogate = self.beliefs, self.beliefs.objective
-        positions, order, radius = beliefs.positions, beliefs.order, self.basin_radius()
-        tried = 0
+    def rivals(self) -> Iterator[int]:
+        """Good results that have no better one in their basin, best first."""
+        beliefs, radius = self.beliefs, self.basin_radius()
+        positions, order, surrogate = beliefs.positions, beliefs.order, beliefs.objective
         for rank, i in enumerate(order[1:].tolist(), 1):
-            if tried == RIVALS or surrogate.warped[i] >= surrogate.posteriors[0].mean:
+            if surrogate.warped[i] >= surrogate.posteriors[0].mean:
+                return
+            if distances(positions[order[:rank]], positions[i]).min() > radius:
+                yield i
+
+    def descend_rival(self) -> Found | None:
+        """A local step from a rival, if one promises to catch up without joining a better basin."""
+        beliefs, pending = self.beliefs, self.evidence.pending
+        positions, values = beliefs.positions, beliefs.values
+        for i in itertools.islice(self.rivals(), RIVALS):
+            # Better results are left out, or their basins would draw the step towards them.
+            worse = np.flatnonzero(values >= values[i])
+            if len(worse) < 5:
                 break
-            better = positions[order[:rank]]
-            if distances(better, positions[i]).min() < radius:
-                continue
-            tried += 1
-            waiting = self.evidence.pending
-            waiting = waiting[distances(waiting, positions[i]) < radius]
-            level = float(surrogate.means(waiting).min(initial=beliefs.means[i]))
+            near = worse[np.argsort(distances(positions[worse], positions[i]))[:RIVAL_POINTS]]
+            surrogate = beliefs.fit("rival", positions[near], values[near], afresh=True)
+            waiting = pending[distances(pending, positions[i]) < self.basin_radius()]
+            level = float(surrogate.means(np.vstack([positions[i], waiting])).min())
+            surrogate.believe(waiting)
             search = self.search(self.region(positions[[i]], self.nearby()))
             found = search.maximize(self.improvement(surrogate, level), climbs=1)
-            lag = float(beliefs.values[i]) - float(beliefs.values[order[0]])
-            if (
-                found
-                and gain(surrogate, level, found) > RIVAL_GAIN * lag
-                and np.abs(better - found.position).max(axis=1).min() > 0.1
-            ):
-                return found
+            lag = float(values[i]) - float(values[beliefs.order[0]])
+            if found and gain(surrogate, level, found) > RIVAL_GAIN * lag:
+                gaps = np.abs(positions[values < values[i]] - found.position).max(axis=1)
+                if gaps.min(initial=1.0) > RIVAL_GAP:
+                    return found
         return None
 
     def scout(self) -> Found | None:

@@ -25,6 +25,9 @@ LENGTH, CHOICE_LENGTH, SHARED_SD, OWN_SD = 0.22, 0.44, 0.7, 0.6
 VARIANCE_SD, NOISE, NOISE_SD, BEND_SD = 1.5, 1e-4, 5.0, 3.0
 LEAST_BEND = -3.0  # a sharper one would flatten the very values that matter
 LEAST_JITTER = 1e-13
+FRESH_NOISE = (
+    0.05  # a climb from less finds no slope towards noise, and shrinks the lengths instead
+)
 REFIT_GROWTH, FRESH_GROWTH = 1.02, 1.22  # of the data, between warm climbs and between cold ones
 LARGEST_FRESH = 200  # results; beyond this the likelihood has one top that matters
 SAMPLE_STEPS = 10  # between draws of the hyperparameters
@@ -165,7 +168,7 @@ class Model:
         half_span: float,
     ) -> Start:
         guess = self.precision + max(1.0, count / 10) * np.eye(len(self.centre))
-        starts = [(np.append(self.centre[:-1], bend), guess)]
+        starts = [(np.append(self.centre[:-2], [math.log(FRESH_NOISE), bend]), guess)]
         if start is not None:
             change = abs(math.log(half_span) - math.log(start.half_span))
             if start.results <= count < REFIT_GROWTH * start.results and change < 0.2:
