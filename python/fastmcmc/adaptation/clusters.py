@@ -87,7 +87,7 @@ class Fit:
     freedom: float
 
     @cached_property
-    def factors(self) -> Array:
+    def factors(self) -> np.ndarray:
         return np.linalg.cholesky(self.scatters)
 
     @cached_property

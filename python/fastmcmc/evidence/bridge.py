@@ -94,7 +94,7 @@ def fitted(draws: Array, survey: Survey | None, rng: np.random.Generator) -> Clu
 
 
 def bridge(held: Array, fresh: Array, effective: float) -> LogEvidence:
-    """From log(posterior / mixture) at the chains' draws, and at independent ones of the mixture."""
+    """From log(posterior / mixture) at the chains' draws, and at the mixture's independent ones."""
     share = effective / (effective + len(fresh))
     value = float(np.median(held))
     for _ in range(MOST_ITERATIONS):

@@ -209,7 +209,7 @@ class MetropolisTuner(Tuner):
         return narrow and settled and least >= self.ess_to_learn_from(chains)
 
     def ess_to_learn_from(self, chains: int) -> float:
-        """A covariance needs about ten effective draws a dimension; a fitted density repays more."""
+        """A covariance needs some ten effective draws a dimension; a fitted density repays more."""
         needed = 50 + 10 * self.dimension * self.learns_shape
         if self.clusters:
             needed = max(needed, min(self.setting.target_ess / 8, 200 + 50 * self.dimension))

@@ -31,8 +31,8 @@ class Broad:
         space, regions = setting.space, setting.survey.regions
         low, high = (side[space.parameter_of] for side in setting.support)
         alone = np.isin(space.constraints.kinds, ["real", "integer"])[space.parameter_of]
-        mapped = np.isfinite(space.box).any(axis=0)[space.parameter_of]
-        uniform = np.isfinite(space.box).all(axis=0)[space.parameter_of]
+        mapped = np.any(np.isfinite(space.box), axis=0)[space.parameter_of]
+        uniform = np.all(np.isfinite(space.box), axis=0)[space.parameter_of]
         positions = np.array([region.position for region in regions])
         widths = MODE_WIDTHS * np.max([region.ellipse.scales for region in regions], axis=0)
         widths = np.where(mapped | ~alone, np.minimum(widths, 2), widths)  # these are logarithms

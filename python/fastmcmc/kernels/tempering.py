@@ -270,8 +270,8 @@ class TemperingTuner(CompositeTuner):
         if evidence.totals["round_trips"] < self.trips_needed:
             doubts.append(
                 f"Only {evidence.totals['round_trips']:.0f} round trips between the reference and "
-                f"the posterior were made, of the {self.trips_needed} that it takes to trust the weights "
-                "of modes. Run for longer, or give more rungs or a closer reference."
+                f"the posterior were made, of the {self.trips_needed} that it takes to trust "
+                "the weights of modes. Run for longer, or give more rungs or a closer reference."
             )
         return doubts
 

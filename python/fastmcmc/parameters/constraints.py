@@ -66,7 +66,7 @@ class Constraints:
     def check(self, point: Array, layout: Layout, name: str = "x0") -> None:
         """Raise an error that names the first constraint that `point` breaks."""
 
-        def broken(index: int, what: str) -> ValueError:
+        def broken(index: np.integer, what: str) -> ValueError:
             label = f"{name}[{index}] ({layout.labels[index]})"
             return ValueError(f"{label} is {float(point[index])!r}, {what}")
 

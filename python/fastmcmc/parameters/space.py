@@ -50,7 +50,7 @@ class Space:
             )
             if kind != "share"
         ]
-        pieces = []
+        pieces: list[tuple] = []
         for (kind, size, lower, upper), run in groupby(elements):
             count = len(list(run))
             same = [(kind, size, lower, upper)] * count

@@ -49,7 +49,7 @@ class Custom(Proposal):
 
     def build(self, space: Space) -> NativeProposal:
         layout, log_density, discrete = space.layout, self.log_density, space.discrete
-        # Without a simplex or an ordered vector, only rounding separates the two sets of coordinates.
+        # Without a simplex or an ordered vector, only rounding separates the two coordinates.
         mapped = not np.isin(space.constraints.kinds, ["real", "integer"]).all()
         plain = not mapped and not discrete.any()
         pooled = self.continuous and plain
@@ -98,7 +98,7 @@ def as_number(value: Any, name: str) -> float:
     number = value if isinstance(value, float) else as_floats(value, name, finite=False)
     if np.size(number) != 1 or math.isnan(number := np.asarray(number).item()):
         raise ValueError(f"{name} must be one number, got {value!r}")
-    return number
+    return float(number)
 
 
 def as_proposal(proposal: Any) -> Proposal:

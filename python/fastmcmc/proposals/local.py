@@ -10,13 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 
+import mcmc_core.proposals.local as local
 from fastmcmc.adaptation.estimate import Estimate
 from fastmcmc.arguments import as_positive
 from fastmcmc.ellipse import Ellipse, as_ellipse
 from fastmcmc.parameters.space import Space
 from fastmcmc.proposals.contract import Proposal, as_points, dimension_of
 from mcmc_core.proposal import Proposal as NativeProposal
-from mcmc_core.proposals import local
 
 
 def best_scale(dimension: int) -> float:

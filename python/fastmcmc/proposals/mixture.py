@@ -6,13 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
+import mcmc_core.proposals.mixture as mixture
 from fastmcmc.arguments import Array, as_floats
 from fastmcmc.optimize.survey import Depth
 from fastmcmc.parameters.space import Space
 from fastmcmc.proposals.contract import Proposal, as_weights
 from fastmcmc.proposals.custom import as_proposal
 from mcmc_core.proposal import Proposal as NativeProposal
-from mcmc_core.proposals import mixture
 
 SHARED_FLOOR = 0.25  # of the weight is spread evenly when no floors are given
 

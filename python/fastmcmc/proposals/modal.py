@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
+import mcmc_core.proposals.local as local
+import mcmc_core.proposals.student as student
 from fastmcmc.adaptation.estimate import Estimate
 from fastmcmc.arguments import as_positive
 from fastmcmc.ellipse import Ellipse, as_ellipse
@@ -14,7 +16,6 @@ from fastmcmc.proposals.contract import Proposal, as_points, dimension_of
 from fastmcmc.proposals.independent import native_mixture
 from fastmcmc.proposals.local import best_acceptance, best_scale
 from mcmc_core.proposal import Proposal as NativeProposal
-from mcmc_core.proposals import local, student
 
 
 def inverse_of(hessian: Any, space: Space, scale: float) -> Ellipse:

@@ -121,11 +121,11 @@ class Problem:
                 f"the kernel was tuned for {len(low)} parameters, not {self.layout.size}"
             )
         mapped, known = self.constraints.within(low, high), self.known_constraints
-        smooth = np.isfinite(low) | np.isfinite(high)
+        bounded = np.isfinite(low) | np.isfinite(high)
         differs = (
             (mapped.low != low) | (mapped.high != high) | (known.low < low) | (known.high > high)
         )
-        for i in np.flatnonzero(smooth & differs):
+        for i in np.flatnonzero(bounded & differs):
             raise ValueError(
                 f"the kernel was tuned with {self.layout.labels[i]} in ({low[i]:g}, {high[i]:g}), "
                 f"but here it is in ({known.low[i]:g}, {known.high[i]:g}); give the same bounds"
@@ -199,7 +199,7 @@ def with_trace(problem: Problem, function: Function, model: Model) -> Problem:
         return problem
     if function.native:
         raise NativeFailure(traced.reason)
-    return problem.called_as_python(traced.reason)
+    return problem.called_as_python(str(traced.reason))
 
 
 def moved_inside(points: Array, layout: Layout, constraints: Constraints) -> Array:

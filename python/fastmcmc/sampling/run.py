@@ -152,7 +152,7 @@ class Run:
     def relaunch(self, evidence: Evidence) -> bool:
         """Start afresh if the chains have met a mode that the search missed."""
         assert self.tuner is not None and self.mixing is not None
-        apart = self.hopeless or (self.mixing.rhat > rediscovery.APART).any()
+        apart = bool(self.hopeless or (self.mixing.rhat > rediscovery.APART).any())
         apart |= self.kernel.search_effort > 1
         if self.kernel.depth < Depth.MODES or not self.options.mode_search or not apart:
             return False

@@ -19,7 +19,7 @@ def is_compiled(function: Any) -> bool:
     """Whether it is a SciPy `LowLevelCallable`, a numba `cfunc`, or a ctypes or cffi pointer."""
     return (
         isinstance(function, LowLevelCallable)
-        or isinstance(getattr(function, "ctypes", function), ctypes._CFuncPtr)
+        or isinstance(getattr(function, "ctypes", function), ctypes._CFuncPtr)  # type: ignore
         or type(function).__module__ == "_cffi_backend"
     )
 
