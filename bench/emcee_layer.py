@@ -34,6 +34,21 @@ def untraceable_with_blobs(theta):
     return untraceable(theta), 1.0
 
 
+def many_points(theta, x, y):
+    return -0.5 * np.sum((y - theta[0] * np.exp(-theta[1] * x) - theta[2]) ** 2)
+
+
+def in_batches(thetas, x, y):
+    size, rate, level = thetas.T[..., None]
+    misfits = y - size * np.exp(-rate * x) - level
+    return -0.5 * (np.sum(misfits**2, axis=1) + np.sum((thetas - X0) ** 2, axis=1))
+
+
+def decay(count):
+    x = np.linspace(0, 1, count)
+    return x, X0[0] * np.exp(-X0[1] * x) + X0[2] + np.random.default_rng(0).normal(size=count)
+
+
 def begin(library, function=LOG_PROB, args=DATA, **options):
     np.random.seed(0)
     start = X0 + 1e-3 * np.random.randn(WALKERS, 3)
@@ -90,6 +105,9 @@ def main():
             partial(run, moves=lambda m: [(m.DEMove(), 0.8), (m.DESnookerMove(), 0.2)])
         ),
         "Gaussian move": short(partial(run, moves=lambda m: m.GaussianMove(1e-3))),
+        "vectorize=True, 50 points": short(
+            partial(run, function=in_batches, args=decay(50), vectorize=True)
+        ),
         "integrated_time": time_calls(
             {
                 name: partial(library.autocorr.integrated_time, chain)
@@ -100,7 +118,14 @@ def main():
     }
     print_ratios(f"{WALKERS} walkers, {STEPS:,} steps", cases)
     few = {name: partial(run, library, 10) for name, library in LIBRARIES.items()}
-    print_ratios("A short run", {"10 steps": time_calls(few, seconds=0.1)})
+    large = {
+        name: partial(run, library, 50, function=many_points, args=decay(100_000))
+        for name, library in LIBRARIES.items()
+    }
+    cases = {"10 steps": few, "50 steps, 100,000 points": large}
+    print_ratios(
+        "Short runs", {case: time_calls(jobs, seconds=0.1) for case, jobs in cases.items()}
+    )
     cases = {"no blobs": overhead(untraceable), "blobs": overhead(untraceable_with_blobs)}
     print_ratios("Overhead per evaluation, untraceable", cases)
 

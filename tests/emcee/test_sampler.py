@@ -212,7 +212,7 @@ def test_a_wrong_program_is_discarded_with_its_draws(backend, monkeypatch):
     monkeypatch.setattr(density, "trace_model", wrong)
     with backend() as store:
         sampler = run(function, steps=500, backend=store)
-        assert "its trace" in sampler.reason
+        assert "its trace" in sampler.reason and sampler.reason.startswith(__file__)
         np.testing.assert_array_equal(sampler.get_chain(), expected.get_chain())
         np.testing.assert_array_equal(sampler.acceptance_fraction, expected.acceptance_fraction)
     with pytest.warns(RuntimeWarning, match="discard the steps so far"):

@@ -21,6 +21,8 @@ from mcmc_core.targets.function import BatchTarget, FunctionTarget
 class PythonCalls:
     """The core calls the function itself if it can, and otherwise `compute_log_prob`."""
 
+    _target: Target
+
     def __init__(self, sampler: Any) -> None:
         self._sampler = sampler
         self._kept: list[Any] = []  # each point's tuple, or each batch's (next ticket, array)

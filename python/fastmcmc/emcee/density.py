@@ -1,6 +1,7 @@
 """A sampler's function as a core target: traced while that is right and pays, else as Python."""
 
 import math
+import re
 import time
 import warnings
 import weakref
@@ -184,12 +185,16 @@ class Density:
 
     def abandon(self, failure: NativeFailure) -> None:
         """Go on in Python."""
+        # What concerns the whole function is placed at `at_point`, which means nothing to users.
+        code = getattr(self.wrapper.f, "__code__", None)
+        place = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
+        reason = re.sub(rf"{re.escape(__file__)}, line \d+: ", lambda _: place, str(failure))
+        self.traced = None
         if self.sampler._native:
-            self.traced = None
-            raise failure
-        self.traced, self.reason = None, str(failure)
+            raise NativeFailure(reason) from None
+        self.reason = reason
         self._is_changing = isinstance(failure, Mismatch)
-        logger.warning("fastmcmc: calling the function as Python, which is slower: %s", failure)
+        logger.warning("fastmcmc: calling the function as Python, which is slower: %s", reason)
 
     def is_check_due(self, evaluations: int) -> bool:
         """Count evaluations of the target. A program is compared with Python ever more rarely."""
@@ -205,9 +210,9 @@ class Density:
         except NativeFailure as failure:
             raise Mismatch(str(failure)) from failure
 
-    def warn_of(self, mismatch: Mismatch) -> None:
+    def warn_of_mismatch(self) -> None:
         warnings.warn(
-            f"The traced function was found to differ from the Python one: {mismatch}. The run "
+            f"The traced function was found to differ from the Python one: {self.reason}. The run "
             "goes on in Python, but discard the steps so far.",
             RuntimeWarning,
             stacklevel=2,
@@ -223,7 +228,7 @@ class Density:
             except NativeFailure as failure:
                 self.abandon(failure)
                 if isinstance(failure, Mismatch):
-                    self.warn_of(failure)
+                    self.warn_of_mismatch()
             else:
                 log_prob = rows[:, self._program.dimension].copy()
                 if like is None:

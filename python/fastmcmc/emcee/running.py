@@ -53,7 +53,7 @@ class Run:
         if total:
             self.density.follow(self.state, int(planned), starting=True)
         if self.save_every:
-            self.backend.grow(iterations // self.save_every, self.state.blobs)
+            self.backend.grow(int(total) // self.save_every, self.state.blobs)
         try:
             if not each:
                 self._run_in_blocks(int(total), bar)
@@ -62,8 +62,8 @@ class Run:
                     self.density.follow(self.state, evaluations)
                 try:
                     self._advance(1) if self._uses_kernel else self._advance_in_python()
-                except Mismatch as mismatch:
-                    self.density.warn_of(mismatch)
+                except Mismatch:
+                    self.density.warn_of_mismatch()
                     continue
                 self.density.watch(self.state, self._accepted)
                 bar.update(self.stride)

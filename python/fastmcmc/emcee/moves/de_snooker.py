@@ -9,8 +9,8 @@ from mcmc_core.kernels.ensemble import Kind
 class DESnookerMove(NativeMove):
     """Moves along the line to one walker, by `gammas` times the projected offset of two more."""
 
-    def __init__(self, gammas: float = 1.7, **kwargs: Any) -> None:
-        super().__init__(**{"nsplits": 4} | kwargs)
+    def __init__(self, gammas: float = 1.7, *, nsplits: int = 4, **kwargs: Any) -> None:
+        super().__init__(nsplits, **kwargs)
         self.gammas = gammas
 
     def _fields(self, ndim: int) -> Fields:
