@@ -17,7 +17,7 @@ SHARE = 0.15  # of the work that the run is expected to take
 LEAST_WORK = 1.5e6  # nominal nanoseconds that a native search may take, however short the run
 ROUND_WORK = 4e5  # of Python, for a round of climbs
 MOST_STARTS = 32  # while no other mode turns up, however cheap they are
-NATIVE_PAIRS = 8  # of starts in a round; a Python function gets one pair, so that it stops in time
+NATIVE_PAIRS = 8  # of starts in a round; a Python function gets few, so that it stops in time
 MOST_HILLS = 32
 NEGLIGIBLE = np.log(1e-4)  # of the heaviest weight
 DIP = 0.5  # of the log density; a shallower valley stops no chain
@@ -57,7 +57,8 @@ class Search:
         mirrored: set[Peak] = set()
         round_work, affordable = 0.0, budget * self.engine.evaluations / begun
         pairs = int(np.clip(affordable / (4 * self.first_evaluations + 1), 1, NATIVE_PAIRS))
-        pairs = pairs if target.native else 1
+        if not target.native:  # many chains are there to keep many workers busy
+            pairs = int(np.clip(self.engine.chains // 4 - 1, 1, 16))
         # One climb that goes astray must not use up the search.
         self.allowance = max(
             200 + 30 * min(target.dimension, 100), min(3 * self.first_evaluations, affordable / 2)
