@@ -126,18 +126,13 @@ def find_modes():
 
 def data_driven():
     example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "many_data_sets.py"))
-    driven, walk, default = example["compare"](50).T
+    found = example["compare"](50)
+    walk = found["adaptive random walk"]
     rows = [
-        [
-            name,
-            *(f"{value:.0f}" for value in np.quantile(found, [0.5, 0, 1])),
-            np.sum(driven > found),
-        ]
-        for name, found in [("data-driven", driven), ("random walk", walk), ("default", default)]
+        [name, *(f"{x:.0f}" for x in np.quantile(values, [0.5, 0, 1])), np.sum(values > walk)]
+        for name, values in found.items()
     ]
-    print_table(
-        ["ESS per 1,000 evaluations", "median", "least", "most", "behind data-driven"], rows
-    )
+    print_table(["ESS per 1,000 evaluations", "median", "least", "most", "beats the walk"], rows)
 
 
 def main(names=()):

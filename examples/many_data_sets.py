@@ -31,31 +31,33 @@ def features(counts):
     return np.log1p(counts.reshape(10, 3).sum(axis=1))
 
 
+def kernels_for(proposal):
+    refitted = fm.proposals.Mixture([proposal, fm.proposals.StudentMixture()])
+    return {
+        "data-driven": fm.kernels.Metropolis(proposal),
+        "data-driven, with a fitted mixture": fm.kernels.Metropolis(refitted),
+        "adaptive random walk": fm.kernels.Metropolis(),
+        "default": None,
+    }
+
+
 def compare(data_sets):
-    """Effective draws per 1,000 evaluations, all of them counted, for each data set and kernel."""
+    """Effective draws per 1,000 evaluations, all of them counted, by kernel and data set."""
     trained = fm.proposals.DataDriven(simulate, features=features, bounds=BOUNDS, seed=0)
-    rng, rows = np.random.default_rng(1), []
+    rng, found = np.random.default_rng(1), {}
     for seed in range(data_sets):
         _, counts = simulate(rng)
         proposal = trained.given(counts)
         # native=False, as for a likelihood that calls a simulator or a solver.
         options = {"args": (counts,), "bounds": BOUNDS, "native": False, "seed": seed}
-        kernels = [fm.kernels.Metropolis(proposal), fm.kernels.Metropolis(), None]
-        results = [fm.sample(log_prob, proposal.x, kernel=kernel, **options) for kernel in kernels]
-        rows.append(
-            [
-                1000 * r.converged * fm.diagnostics.ess(r.draws).min() / r.evaluations
-                for r in results
-            ]
-        )
-    return np.array(rows)
+        for name, kernel in kernels_for(proposal).items():
+            result = fm.sample(log_prob, proposal.x, kernel=kernel, progress=False, **options)
+            effective = fm.diagnostics.ess(result.draws).min() if result.converged else 0
+            found.setdefault(name, []).append(1000 * effective / result.evaluations)
+    return {name: np.array(values) for name, values in found.items()}
 
 
 if __name__ == "__main__":
-    driven, walk, default = compare(5).T
-    print(f"Effective draws per 1,000 evaluations, over {len(walk)} data sets:")
-    for name, found in [("data-driven", driven), ("random walk", walk), ("default", default)]:
-        print(
-            f"  {name}: median {np.median(found):.0f}, from {found.min():.0f} to {found.max():.0f}"
-        )
-    print(f"Data-driven is ahead of the random walk on {np.sum(driven > walk)} of them.")
+    print("Effective draws per 1,000 evaluations, on each of 5 data sets:")
+    for name, values in compare(5).items():
+        print(f"  {name}: {values.round()}")

@@ -131,8 +131,8 @@ def test_a_saved_run_keeps_its_proposal(tmp_path):
 
 def test_it_beats_the_adaptive_random_walk():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "many_data_sets.py"))
-    driven, walk, _ = example["compare"](3).T
-    assert np.median(driven / walk) > 2
+    found = example["compare"](3)
+    assert np.median(found["data-driven"] / found["adaptive random walk"]) > 2
 
 
 def test_a_run_that_does_not_match_the_simulations_is_refused():
