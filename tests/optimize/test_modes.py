@@ -107,6 +107,11 @@ def test_an_unbounded_density_is_no_success():
     assert not found.success and "unbounded" in found.message
 
 
+def test_a_pole_on_a_bound_is_no_success():
+    found = find_modes(lambda x: stats.beta.logpdf(x[0], 0.5, 0.5), 0.3, bounds=[(0, 1)], starts=4)
+    assert not found.success and "unbounded" in found.message
+
+
 def test_starts_where_the_function_fails_are_dropped():
     def fragile(x):
         if x[0] > 3:

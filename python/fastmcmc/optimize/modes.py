@@ -92,6 +92,10 @@ class Top:
     settled: bool
     starts: int = 1
 
+    @property
+    def is_gaussian(self) -> bool:
+        return not self.picture.repaired and not self.picture.peak.ellipse.is_diagonal
+
 
 @dataclass(eq=False)
 class Finder:
@@ -136,8 +140,14 @@ class Finder:
                 scales = probe_scales(self.engine, self.discrete, point, value, guess)
                 ends.append(self.polish(point, value, scales, self.method))
         else:
-            units = self.climber.climb(points, values, guess)
-            sound = [unit for unit in units if unit.outcome != Outcome.RUNAWAY]
+            # A repaired picture, as any of integers is, may reach over a lower mode.
+            known = [top for top in self.tops if top.settled and top.is_gaussian]
+            basins = basins_of([top.picture.peak for top in known]) if known else None
+            units = self.climber.climb(points, values, guess, basins=basins)
+            for unit in units:
+                if basins is not None and unit.outcome == Outcome.KNOWN:
+                    known[basins.holding(unit.position, unit.value)].starts += 1
+            sound = [unit for unit in units if unit.outcome not in (Outcome.KNOWN, Outcome.RUNAWAY)]
             units = sound if self.tops else sound or units[:1]
             ends = [(unit.position, unit.value, unit.scales.copy()) for unit in units]
         return sorted(ends, key=lambda end: -end[1])
@@ -163,14 +173,28 @@ class Finder:
             if top.settled or picture.higher is None:
                 break
             ends = self.ends(picture.higher[0][None], np.array([picture.higher[1]]), scales)
-            if not ends:
+            if not ends:  # it went on to a known top, or to none
                 return
             position, value, scales = ends[0]
-        top.settled &= value < 1e15
+        top.settled &= value < 1e15 and not self.beside_pole(position, scales)
         if known is not None:
             top.starts += known.starts
             self.tops.remove(known)
         self.tops.append(top)
+
+    def beside_pole(self, position: Array, scales: Array) -> bool:
+        """Whether it is only rounding that stops a climb towards +inf on a bound."""
+        low, high = self.space.constraints.low, self.space.constraints.high
+        nearest = np.where(position - low < high - position, low, high)
+        gaps = np.abs(nearest - position)
+        close = ~self.discrete & (gaps > 0) & (gaps < 10 * scales + 1e-12)
+        if not close.any():
+            return False
+        try:
+            row = self.engine.evaluate(np.where(close, nearest, position)[None])[0]
+        except (ArithmeticError, ValueError):  # such as the logarithm of 0
+            return False
+        return bool(row[len(position)] == np.inf)
 
     def top_at(self, position: Array, value: float) -> Top | None:
         for top in self.tops:
