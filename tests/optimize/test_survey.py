@@ -108,6 +108,20 @@ def test_chains_start_at_a_funnels_mouth(native, seed):
     assert len(found.modes) == 1 and abs(found.regions[0].position[0]) < 6  # the mode is at -40.5
 
 
+@pytest.mark.parametrize(("groups", "native"), [(8, True), (8, False), (60, True)])
+@pytest.mark.parametrize("level", [0, 1])
+def test_a_start_on_the_axis_of_a_centred_hierarchy(groups, native, level):
+    y = 1.3 + np.random.default_rng(0).standard_normal(groups)
+
+    def log_prob(x):
+        prior = -0.5 * np.sum((x[2:] - x[1]) ** 2) * np.exp(-2 * x[0]) - (groups - 1) * x[0]
+        return prior - 0.5 * np.exp(2 * x[0]) - np.sum((y - x[2:]) ** 2)
+
+    for seed in range(3):
+        found, _ = look(log_prob, [-0.5] + [level] * (groups + 1), native, seed=seed)
+        assert min(region.position[0] for region in found.regions) > -6
+
+
 @both
 def test_a_density_that_rises_without_end_is_left_at_the_start(native):
     found, _ = look(lambda x: x[0] - x[1] ** 2, [1, 1], native)

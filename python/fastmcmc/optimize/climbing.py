@@ -109,7 +109,10 @@ class Climber:
             largest_volume = max(largest_volume, unit.largest_volume)
         roomier = self.walk_back(unit, path, largest_volume)
         if unit.outcome == Outcome.NARROWING:
-            region = self.picture(*roomier or (unit.position, unit.value, unit.scales)).peak
+            if roomier is None:
+                row = path[np.abs(path[:, -1] - unit.heaviest_value).argmin()]
+                roomier = row[:-1], float(row[-1]), unit.heaviest_scales
+            region = self.picture(*roomier).peak
             return Hill(region, region, False, None)
         mode = replace(picture.peak, position=position, value=value)
         region = self.picture(*roomier).peak if roomier else mode
@@ -125,7 +128,11 @@ class Climber:
         """
         volume, dimension = float(np.log(unit.scales).sum()), len(unit.scales)
         mass, deepest = unit.value + volume, min(unit.value - path[0, -1], largest_volume - volume)
-        if deepest < 1 or self.left < 30 * dimension * (not self.engine.target.has_gradient):
+        if unit.outcome == Outcome.NARROWING:  # the top's own scales may be out of reach
+            mass = -np.inf
+        if (deepest < 1 and mass > -np.inf) or self.left < 30 * dimension * (
+            not self.engine.target.has_gradient
+        ):
             return None
 
         def along(depths: Array) -> Array:
@@ -140,14 +147,18 @@ class Climber:
             scales = probe_scales(self.engine, self.discrete, point[0], value, unit.scales)
             if value + np.log(scales).sum() < mass:
                 return None
-        points, probes = along(np.append(deepest * LEVELS, unit.value - unit.heaviest_value)), []
+        points = along(np.append(deepest * LEVELS, unit.value - unit.heaviest_value))
+        guess, probes = unit.scales, []
+        if unit.outcome == Outcome.NARROWING:
+            points, guess = np.concatenate([points, reopened(unit, path)]), unit.heaviest_scales
         for point, value in zip(points, values_at(self.engine, points), strict=True):
             if value > -np.inf:
                 probes.append(Probe(self.engine.target, self.discrete))
-                probes[-1].begin(point, value, unit.scales)
+                probes[-1].begin(point, value, guess)
         run_to_end(self.engine, probes)
+        probes = [probe for probe in probes if not probe.unresolved]
         masses = [probe.value + np.log(probe.scales).sum() for probe in probes]
-        if max(masses, default=-np.inf) < mass + 0.5:
+        if not probes or max(masses) < mass + 0.5:
             return None
         best = probes[int(np.argmax(masses))]
         return best.position, best.value, best.scales
@@ -163,6 +174,17 @@ class Climber:
         units = self.climb(asides[inside], values[inside], mode.ellipse.scales)
         offsets = np.array([unit.position for unit in units]) - mode.position
         return bool(np.square(mode.ellipse.whiten(offsets)).sum(axis=1).max() < 0.5)
+
+
+def reopened(unit: Climb, path: Array) -> Array:
+    """The end of a climb into a neck, with one coordinate put back to where it started.
+
+    What closes a neck is a log scale: it moves far, and stays wide while the others collapse.
+    """
+    start, end = path[0, :-1], unit.position
+    moved = np.flatnonzero(np.abs(end - start) > 2)
+    suspects = moved[np.argsort(-unit.scales[moved], kind="stable")[:3]]
+    return np.where(np.arange(len(end)) == suspects[:, None], start, end)
 
 
 def on_path(path: Array, values: Array) -> Array:

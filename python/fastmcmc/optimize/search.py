@@ -123,7 +123,8 @@ class Search:
         modes, scales = [hill.mode for hill in self.hills], unit.scales
         index = joined_peak(self.engine, modes, unit.position, unit.value, scales, DIP)
         funnels = [k for k, hill in enumerate(self.hills) if hill.misleads]
-        if index is None and funnels and unit.largest_mass > unit.value + np.log(scales).sum() + 1:
+        in_neck = unit.unresolved or unit.largest_mass > unit.value + np.log(scales).sum() + 1
+        if index is None and funnels and in_neck:
             # No straight path stays inside a funnel's neck, so the mouths are compared.
             regions, value = [self.hills[k].region for k in funnels], unit.heaviest_value
             mouth, dip = on_path(unit.history, np.array([value]))[0], 3 + len(scales) / 2
@@ -134,5 +135,11 @@ class Search:
     def heavy(self) -> list[Hill]:
         """The hills whose weight is not negligible, heaviest first."""
         hills = sorted(self.hills, key=lambda hill: -hill.region.log_mass)
-        least = hills[0].region.log_mass + NEGLIGIBLE
-        return [hill for hill in hills if hill.region.log_mass > least or hill is hills[0]]
+        heaviest = hills[0].region.log_mass
+        # A light climb that came to no top is mostly a poor view of a heavier one's funnel.
+        return hills[:1] + [
+            hill
+            for hill in hills[1:]
+            if hill.region.log_mass - heaviest
+            > (NEGLIGIBLE if hill.reached or not hills[0].misleads else NEGLIGIBLE / 2)
+        ]

@@ -33,7 +33,7 @@ cpdef enum Outcome:
 ctypedef struct Progress:
     Outcome outcome
     Phase phase
-    bint central, stalled, met_wall, paired, has_slope
+    bint resolved, central, stalled, met_wall, paired, has_slope
     Py_ssize_t iterations, small_gains, stalls
     Py_ssize_t pairs, newest, cursor  # in the memory; among the differences
     # The last measurement, and how many iterations must pass before another.
@@ -64,6 +64,7 @@ cdef class Climb(Probe):
     cdef double* direction
     cdef double* held
     cdef double* old_scale
+    cdef double* heaviest_scale
     cdef double* best      # a position and its value
     cdef double* moves     # the remembered steps, and the falls in gradient over them
     cdef double* changes
@@ -86,6 +87,7 @@ cdef class Climb(Probe):
         self.changes = self.moves + memory * d
         self.products = self.changes + memory * d
         self.shares = self.products + memory
+        self.heaviest_scale = self.allocate(d, "heaviest scales")
 
     def begin(self, position, value, scales):
         """`history` will hold the path, from this point on."""
@@ -94,7 +96,7 @@ cdef class Climb(Probe):
         now.outcome, now.phase, now.patience = CLIMBING, MEASURING, 4
         now.iterations = now.pairs = now.small_gains = now.stalls = 0
         now.central, now.measured_value = self.has_gradient, -INFINITY
-        now.stalled = now.met_wall = now.paired = now.has_slope = False
+        now.resolved = now.stalled = now.met_wall = now.paired = now.has_slope = False
         now.largest_volume = now.largest_mass = -INFINITY
         self.watch(self.most_iterations + 1)
         self.end_step()
@@ -117,6 +119,10 @@ cdef class Climb(Probe):
     def heaviest_value(self):
         """The value where that was."""
         return self.now.heaviest_value
+
+    @property
+    def heaviest_scales(self):
+        return self.state["heaviest scales"]
 
     cdef Py_ssize_t advance(self) except -1 nogil:
         cdef Py_ssize_t count = 0
@@ -160,9 +166,14 @@ cdef class Climb(Probe):
             changed |= held != self.held[i] or not 0.25 < self.scale[i] / self.old_scale[i] < 4
             self.held[i] = held
             free += not held
+        # Scales that have shrunk out of reach would show a mass that is not there.
+        if self.reading.unresolved and now.resolved and self.narrowing < INFINITY:
+            return self.finish(NARROWING)
+        now.resolved = not self.reading.unresolved
         now.largest_volume = max(now.largest_volume, volume)
         if value + volume > now.largest_mass:
             now.largest_mass, now.heaviest_value = value + volume, value
+            memcpy(self.heaviest_scale, self.scale, d * sizeof(double))
         if value + volume < now.largest_mass - self.narrowing:
             return self.finish(NARROWING)
         jump = self.reading.best_value > value + (self.tolerance if free else 0)

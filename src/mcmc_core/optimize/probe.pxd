@@ -4,6 +4,7 @@ from mcmc_core.kernel cimport Kernel
 
 ctypedef struct Reading:
     bint done
+    bint unresolved         # some scale is shorter than any step that could be taken
     Py_ssize_t evaluations  # since `begin`
     Py_ssize_t asked, shakes
     double amplitude        # of a shake, in scales

@@ -80,6 +80,10 @@ cdef class Probe(Kernel):
         return self.reading.done
 
     @property
+    def unresolved(self):
+        return self.reading.unresolved
+
+    @property
     def evaluations(self):
         return self.reading.evaluations
 
@@ -134,6 +138,7 @@ cdef class Probe(Kernel):
             self.too_short[i], self.too_long[i], self.rounds[i] = 0, INFINITY, MOST_ROUNDS
             self.wall[i] = 0
         reading.asked, reading.best_value, reading.best_offset = 0, self.current[self.dimension], 0
+        reading.unresolved = False
         reading.shakes, reading.amplitude = MOST_SHAKES if self.by_gradient else 0, 0.5
 
     cdef Py_ssize_t measure(self) noexcept nogil:
@@ -190,6 +195,8 @@ cdef class Probe(Kernel):
             if self.too_long[i] <= 2 * self.too_short[i] or following == step:
                 self.rounds[i] = 0
                 following = 0.5 if self.discrete[i] and not self.too_short[i] else following
+            if not self.rounds[i] and not self.too_short[i] and not self.discrete[i]:
+                reading.unresolved = True
         self.scale[i] = max(following, 0.5) if self.discrete[i] else following
 
     cdef Py_ssize_t shake(self) noexcept nogil:
@@ -207,21 +214,24 @@ cdef class Probe(Kernel):
         """Whether that is all. Beside a wall it leaves the work to the axes, unless too many."""
         cdef Reading* reading = self.reading
         cdef Py_ssize_t i, k, d = self.dimension
-        cdef double total, factor, unit = self.resolution()
+        cdef double total, factor, wanted, unit = self.resolution()
         cdef bint settled = True
-        reading.shakes -= 1
+        reading.shakes, reading.unresolved = reading.shakes - 1, False
         for k in range(SHAKEN):
             if not isfinite(self.rise(k)):
                 reading.amplitude *= 0.1
                 reading.shakes *= reading.amplitude > 1e-7
-                return not reading.shakes and d > 10 * MOST_BY_AXES
+                reading.unresolved = not reading.shakes and d > 10 * MOST_BY_AXES
+                return reading.unresolved
         for i in range(d):
             total = 0
             for k in range(1, SHAKEN):
                 total += (self.scale[i] * (self.gradients[k * d + i] - self.gradients[i])) ** 2
             factor = sqrt(unit * reading.amplitude / sqrt(total / (SHAKEN - 1)))
             factor = min(factor, 30.0) if factor > 1e-3 else 1e-3
+            wanted = factor
             factor = self.limited(i, factor * self.scale[i]) / self.scale[i]
+            reading.unresolved |= wanted < 0.5 * factor or (wanted < 0.01 and not reading.shakes)
             settled &= 0.6 < factor < 1.6
             self.scale[i] *= factor
         if not settled and reading.shakes:
