@@ -86,11 +86,7 @@ def along_axes(
     points = np.tile(row[:dimension], (3, len(axes), 1))
     points[:, each, axes] += np.outer([1, *GAUSS_NODES], steps)
     ends = engine.evaluate(points[0], tolerant=True)
-<<<<<<< ours
-    rows, gradients = engine.evaluate(np.vstack([*points[1:]]), gradient=True, tolerant=True)
-=======
     rows, gradients = engine.evaluate(np.concatenate(points[1:]), gradient=True, tolerant=True)
->>>>>>> theirs
     slopes = gradients.reshape(2, -1, dimension)[:, each, axes].mean(axis=0)
     rises, own = ends[:, dimension] - row[dimension], space.first_column + space.layout.size
     known = np.isfinite(rises + rows[:, dimension].reshape(2, -1).sum(axis=0) + slopes)
