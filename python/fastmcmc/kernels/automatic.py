@@ -233,13 +233,14 @@ class AutomaticTuner(Tuner):
         self.chosen.begin_sampling()
 
     def try_harder(self, evidence: Evidence) -> Iterator[int] | None:
+        steps = len(self.units) * evidence.steps
         if self.own["name"] == GRADIENT:
             if not (divergences.cast_doubt(evidence) and divergences.mostly_undefined(evidence)):
                 return self.chosen.try_harder(evidence)
             real = evidence.statistics["divergent"] * (1 - evidence.statistics["blocked"])
             self.own["divergence_rate"] = float(real.mean())
             self.choose(MIXTURE, "the gradient is not finite in part of the posterior")
-        elif self.own["open"] and evidence.ess < NEAR_GAUSSIAN / 4 * evidence.log_prob.size:
+        elif self.own["open"] and evidence.ess < NEAR_GAUSSIAN / 4 * steps:
             self.choose(GRADIENT, "the Metropolis mixture fitted worse than warm-up had shown")
         else:
             return self.chosen.try_harder(evidence)
@@ -250,9 +251,9 @@ class AutomaticTuner(Tuner):
         doubts, rate = self.chosen.doubts(evidence), self.own["divergence_rate"]
         if rate >= ALARMING_RATE:
             doubts.append(
-                f"{rate:.0%} of the trajectories of NUTS diverged, and the kernel that "
-                "took over may miss the same narrow region. Reparameterise the model: write a "
-                "hierarchy in non-centred form (theta = mu + tau * z)."
+                f"{rate:.0%} of the trajectories of NUTS diverged, and the kernel that took over "
+                "may miss the same narrow region. Reparameterise the model: write a hierarchy in "
+                "non-centred form (theta = mu + tau * z)."
             )
         return doubts
 

@@ -181,7 +181,6 @@ class HamiltonianTuner(Tuner):
         if self.given.learns_metric:
             misfit = self.refit(scores, unseen, curvature, before)
         self.plan_trajectories(scores, misfit)
-        memory["misfit"] = misfit
         sampling = self.setting.target_ess / (self.efficiency or 1) / len(self.units)
         worthwhile = not memory["gaussian"] and 2 * window.steps < WINDOW_SHARE * sampling
         return settled and before - misfit < 0.3 * misfit + 0.3 and not worthwhile
