@@ -178,7 +178,7 @@ class DataDriven:
         mean = draws.mean(axis=0)
         whitening = Whitening(mean, from_factor((draws - mean) / np.sqrt(count)))
         clusters, rng = Clusters.single(mean, whitening.ellipse, draws), np.random.default_rng(0)
-        fit = best_clusters(whitening, clusters, draws, count, rng, grow=True)
+        fit = best_clusters(whitening, clusters, draws, count, rng, grow=True, modes=1)
         # A chain sticks where the prediction is too narrow, so a wide copy of it keeps a share.
         return Clusters(
             np.append((1 - WIDE_SHARE) * fit.weights, WIDE_SHARE),
