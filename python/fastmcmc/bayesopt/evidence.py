@@ -41,7 +41,7 @@ class Evidence:
         self.positions = positions[self.ids]
         self.values = sign * np.array([entry.value for entry in complete])
         self.violations = -np.array([entry.constraints for entry in complete], ndmin=2)
-        self.feasible = (self.violations <= 0).all(axis=1)[: len(complete)]
+        self.feasible = np.array([entry.is_feasible for entry in complete], bool)
         self.noisy = noisy
         self.distinct = np.ones(len(complete), bool)
         if not noisy and len(complete) > 1:

@@ -53,6 +53,10 @@ class Optimizer:
             locked until `close`, or the end of a `with` block.
     """
 
+    _state: files.State
+    _path: str | None
+    _writer: WriterLock | None
+
     def __init__(
         self,
         bounds: Any,
@@ -96,8 +100,7 @@ class Optimizer:
     def _adopt(self, state: files.State) -> None:
         self._state, self._model = state, Model(state.settings.covariance, state.space)
         self._guard = threading.RLock()
-        self._path: str | None = None
-        self._writer: WriterLock | None = None
+        self._path = self._writer = None
 
     def __getstate__(self) -> files.State:
         return self._snapshot()

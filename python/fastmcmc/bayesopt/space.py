@@ -163,7 +163,8 @@ def entry_of(variable: Variable, value: Any, name: str) -> float:
         return index
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
-    if not variable.low <= value <= variable.high:
+    number: Any = value
+    if not variable.low <= number <= variable.high:
         raise ValueError(
             f"{name} is {value}, outside its bounds ({variable.low}, {variable.high}); "
             "widen them, or leave this point out"

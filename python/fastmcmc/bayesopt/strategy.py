@@ -18,7 +18,7 @@ from mcmc_core.bayesopt.acquisition import Acquisition, Factor, Rule
 
 ANCHORS = 5
 NEARBY = 0.15  # half the side of a local step's box
-LOCAL_POINTS = 3  # times the number of columns plus two, for a local surrogate
+LEAST_LOCAL = 30  # results in a local surrogate; fewer lose the curve of a valley
 LAST_SHARE = 0.1  # of a known budget, which refines the best point
 # The expected gain that ends a basin, as a share of its depth. It falls to the second figure as the
 # warp bends, because small gains add up when the values span orders of magnitude.
@@ -93,7 +93,7 @@ class Strategy:
         if evidence.noisy:
             level -= surrogate.noise_sd  # or the best point would be measured again and again
         elif self.step % 2 or self.is_ending:
-            count = LOCAL_POINTS * (self.space.width + 2)
+            count = max(LEAST_LOCAL, 3 * (self.space.width + 2))
             if is_plain and len(beliefs.values) > 1.3 * count:
                 surrogate, region = self.zoom(anchors, count)
                 level = float(surrogate.means(anchors[:1])[0])

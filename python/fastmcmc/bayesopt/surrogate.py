@@ -251,8 +251,8 @@ class Surrogate:
         self.lengths = typical[model.lengths] if model.lengths else np.full(model.width, 0.5)
 
     def means(self, positions: Array) -> Array:
-        total = sum(each.moments(positions, False, False)[0] for each in self.posteriors)
-        return total / len(self.posteriors)
+        each = [posterior.moments(positions, False, False)[0] for posterior in self.posteriors]
+        return np.add.reduce(each) / len(each)
 
     def moments(self, positions: Array) -> tuple[Array, Array]:
         """The mean and sd of the mixture of the posteriors."""
