@@ -26,6 +26,7 @@ X = np.linspace(0, 10, 50)
 Y = 2 + 0.5 * X + np.random.default_rng(0).normal(0, 0.7, 50)
 START = {"intercept": 1.0, "slope": 1.0, "scatter": 1.0}
 BOUNDS = {"scatter": (0, None)}
+BOX = {"intercept": (-20, 20), "slope": (-20, 20), "scatter": (0.05, 20)}
 KILLS = 50
 
 
@@ -51,6 +52,7 @@ def kernels():
         "default": None,
         "NUTS": k.NUTS(),
         "Gibbs": k.Gibbs({("intercept", "slope"): k.Metropolis(), "scatter": k.Slice()}),
+        "tempering": k.Tempering(round_trips=50),
     }
 
 
@@ -74,6 +76,9 @@ def kills(folder):
     for name, kernel in kernels().items():
         for native in (True,) if name == "NUTS" else (True, False):
             options = {"kernel": kernel, "native": native, "target_ess": 2e4 if native else 500}
+            options |= (
+                {"bounds": BOX, "target_ess": 200 + 1800 * native} if name == "tempering" else {}
+            )
             expected, counts = fit(**options), Counter()
             duration = timed(launch(options).join)[0]
             while counts["kills"] < KILLS:

@@ -77,6 +77,16 @@ def test_gradients_and_batches_are_shared_out_too(vectorized):
     assert_same(shared, run())
 
 
+def test_the_rungs_of_one_ladder_are_sent_together(monkeypatch):
+    sizes, shares = [], Pool.shares
+    monkeypatch.setattr(Pool, "shares", lambda pool, n: sizes.append(n) or shares(pool, n))
+    options = SHORT | {"chains": 1, "bounds": [(-9, 9)], "kernel": fm.kernels.Tempering()}
+    with ThreadPoolExecutor(4) as threads:
+        shared = fm.sample(lambda x: -x @ x, [0.0], executor=threads, **options)
+    assert np.median(sizes[-20:]) > 1
+    assert_same(shared, fm.sample(lambda x: -x @ x, [0.0], **options))
+
+
 def test_an_exception_keeps_its_class_traceback_and_point():
     class SolverError(Exception):
         def __init__(self, code, reason):

@@ -82,6 +82,12 @@ RUNS = {
         "gradient": gradient,
         "draws": 40,
     },
+    "tempering": {"kernel": fm.kernels.Tempering(), "bounds": [(-9, 9)] * 2, "draws": 40},
+    "tempering from a prior": {
+        "kernel": fm.kernels.Tempering(reference=lambda x: -x @ x / 50, rungs=3),
+        "warmup": 60,
+        "draws": 30,
+    },
     "integers": {"bounds": [(None, None), fm.Integer()], "draws": 60},
     "NUTS on a budget": {
         "kernel": fm.kernels.NUTS(),
