@@ -5,6 +5,7 @@ python -m bench.long_runs [kills] [loss] [cost] [memory] [compute] [sleep] [chai
 
 import logging
 import multiprocessing
+import signal
 import statistics
 import subprocess
 import sys
@@ -46,59 +47,53 @@ def timed(call, *args, **options):
     return time.perf_counter() - started, found
 
 
-def kernels():
+def killed_runs():
     k = fm.kernels
+    gibbs = k.Gibbs({("intercept", "slope"): k.Metropolis(), "scatter": k.Slice()})
     return {
-        "default": None,
-        "NUTS": k.NUTS(),
-        "Gibbs": k.Gibbs({("intercept", "slope"): k.Metropolis(), "scatter": k.Slice()}),
-        "tempering": k.Tempering(round_trips=50),
+        "NUTS": {"kernel": k.NUTS(), "target_ess": 1e4},
+        "Gibbs": {"kernel": gibbs, "target_ess": 3000},
+        "tempering": {"kernel": k.Tempering(), "bounds": BOX, "warmup": 300, "draws": 1000},
+        "default": {"target_ess": 2e4},
+        "default, as Python": {"native": False, "target_ess": 500},
     }
 
 
 def killed_run(path, options):
     """Saves as often as it can, so that many of the kills fall in the middle of a write."""
-    engine.PAUSE_INTERVAL, checkpoint.INTERVALS = 5e-4, (0, 0)
+    engine.PAUSE_INTERVAL, checkpoint.INTERVALS = 2e-3, (0, 0)
     fit(checkpoint=path, **options)
 
 
 def kills(folder):
-    rng, rows, path = np.random.default_rng(), [], folder / "killed.fmc"
+    rng, path = np.random.default_rng(), folder / "killed.fmc"
 
     def launch(options):
         path.unlink(missing_ok=True)
-        process = multiprocessing.get_context("fork").Process(
-            target=killed_run, args=(path, options)
-        )
-        process.start()
+        fork = multiprocessing.get_context("fork")
+        (process := fork.Process(target=killed_run, args=(path, options))).start()
         return process
 
-    for name, kernel in kernels().items():
-        for native in (True,) if name == "NUTS" else (True, False):
-            options = {"kernel": kernel, "native": native, "target_ess": 2e4 if native else 500}
-            options |= (
-                {"bounds": BOX, "target_ess": 200 + 1800 * native} if name == "tempering" else {}
-            )
-            expected, counts = fit(**options), Counter()
-            duration = timed(launch(options).join)[0]
-            while counts["kills"] < KILLS:
-                (process := launch(options)).join(rng.uniform(0, duration))
-                process.kill()
-                process.join()
-                if process.exitcode == 0 or not path.exists():
-                    continue
-                counts["sampling" if fm.load(path).state else "warm-up"] += 1
+    for name, options in killed_runs().items():
+        expected, counts = fit(**options), Counter()
+        duration = timed(launch(options).join)[0]
+        while counts["kills"] < KILLS:
+            took = timed((process := launch(options)).join, rng.uniform(0, duration))[0]
+            process.kill()
+            process.join()
+            if process.exitcode == 0:
+                duration = min(duration, 1.2 * took)
+            elif process.exitcode != -signal.SIGKILL:
+                raise RuntimeError("the run failed by itself")
+            elif not path.exists():
+                duration *= 1.05
+            else:
+                counts.update(kills=1, early=int(fm.load(path).state is None))
                 resumed = fit(checkpoint=path, **options)
-                counts["kills"] += 1
-                counts["identical"] += (
-                    np.array_equal(resumed.table, expected.table)
-                    and resumed.evaluations == expected.evaluations
-                )
-            found = [counts[key] for key in ("warm-up", "sampling", "identical")]
-            rows.append([name, "native" if native else "Python", *found])
-    print_table(
-        ["Kernel", "Function", "Killed before sampling", "While sampling", "Identical"], rows
-    )
+                same = np.array_equal(resumed.table, expected.table)
+                counts["identical"] += same and resumed.evaluations == expected.evaluations
+        print(f"{name}: {counts['identical']} of {KILLS} identical;", end=" ")
+        print(f"{counts['early']} were killed before sampling began.", flush=True)
 
 
 def loss(folder):
