@@ -26,6 +26,7 @@ TRIAL_SHARE = 0.25  # of the work that one kernel would need, which a trial of t
 # Effective draws per step that the mixture reaches only where its fit is close. In a funnel it
 # stays well below, and can be wrong with no sign; NUTS gives one, by diverging.
 NEAR_GAUSSIAN = 0.1
+CURVED_ESS = 500  # that a fit needs to see a curved tail: with 125, 1 GARCH run in 50 missed one
 ALARMING_RATE = 0.02  # of divergences in a trial
 
 
@@ -222,8 +223,10 @@ class AutomaticTuner(Tuner):
     def challenge(self, nuts: Trial) -> Iterator[int]:
         """Try the mixture. One chain that sticks in a tail spoils a trial, so it may get two."""
         most = TRIAL_SHARE * self.setting.target_ess * nuts.draw_work
+        mixture = self.switch(MIXTURE)
+        if not nuts.tuner.memory["gaussian"]:
+            mixture.tuner.least_ess = CURVED_ESS
         yield from self.run(MIXTURE, lambda trial: trial.spent > most)
-        mixture = self.trials[MIXTURE]
         if mixture.finished and mixture.draw_work > nuts.draw_work and self.is_outdone(nuts):
             mixture.blocks, mixture.finished = mixture.tuner.warm_up(None), False
             yield from self.run(MIXTURE, lambda trial: trial.spent > most)

@@ -62,6 +62,8 @@ class Metropolis(Kernel):
 class MetropolisTuner(Tuner):
     """Tunes scales after every block, and shapes and weights after every window of blocks."""
 
+    least_ess = 0  # to learn from; raised by a caller that knows the posterior to be hard
+
     def __init__(
         self,
         kernel: Metropolis,
@@ -215,7 +217,7 @@ class MetropolisTuner(Tuner):
             needed = max(needed, min(self.setting.target_ess / 8, 200 + 50 * self.dimension))
             # A density that needs many clusters has thin, curved tails, which few draws show.
             needed *= 4 if len(self.memory["estimate"].clusters.weights) > FEW_CLUSTERS else 1
-        return max(needed, 4 * chains)
+        return max(needed, 4 * chains, self.least_ess)
 
     def refit(self, draws: Array, effective: float) -> None:
         efficiency = self.memory["efficiency"]
