@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import integrate, interpolate, linalg, ndimage, signal, sparse, spatial, special, stats
 
+import fastmcmc as fm
 from fastmcmc.tracing.library.families import FAMILIES
 from tests.tracing.compare import assert_same
 
@@ -95,6 +96,7 @@ stats.multivariate_t.logpdf(A[:, :2], t[:2], K, df=1 + a**2) + special.polygamma
 integrate.quad(lambda z, m: (m * (1 + z) ** 3 + 1 - m) ** -0.5, 0, 1 + np.tanh(b) / 9, args=special.expit(a))[0]
 pd.Series(t, index=list("uvwxyz"))["w"] * pd.DataFrame(dict(k=u)).k.values + (frame * a).mean().values.sum()
 special.eval_hermite(ints, t) + special.eval_hermitenorm(3, a) + signal.lfilter([a, b, c], 2.0, u)
+np.hstack([*special.sici(t), *special.fresnel(a * u), *special.airy(t), *special.shichi(b)])
 np.fft.irfft(np.fft.rfft(t) * np.exp(1j * a * u[:4]))
 np.r_[np.convolve(t, u[:4], "same"), np.convolve(u[:3], t), np.convolve(t[:2], t, "valid"), np.correlate(t, u[:2], "same")]
 signal.fftconvolve(np.outer(t, u), M, mode="same") + ndimage.convolve(np.outer(t, u), M) + signal.convolve2d(A, M, "same")
@@ -122,6 +124,7 @@ np.floor(t) + t // 0.3 + t % 0.7 + np.round(t, 1) + np.sign(t) + t.astype(int) +
 [np.argmax(t), t.argmin(), np.count_nonzero(t > 0), (t > 0).sum(), len(u[u > a]), int(a), round(b), math.ceil(c)]
 u[np.clip(t.astype(int), -6, 5)] + A[int(abs(a)) % 6] + A[:, t.argmax()] + t[np.argsort(t)] + u[int(b)]
 [u[: int(a)].sum(), t[int(c) :].sum(), np.sum(u[np.where(t > 1)[0]])]
+np.hstack([*special.ellipj(t, special.expit(a)), *np.modf(t), *np.divmod(t, 0.3), special.zeta(t)])
 np.searchsorted(u, t) + np.digitize(t, u) + np.isclose(t, u, atol=0.5) + (~(t > 0) | (t > 1) & (u < 1))
 (float(a) * u32 + 1).astype(float) + t.astype(np.float32)
 """
@@ -160,3 +163,39 @@ def test_distribution_inside_outside_and_at_the_edge_of_its_support(name):
     for call in calls:
         marked = f"np.nan_to_num(stats.{name}.{call}, nan=11.0, posinf=23.0, neginf=-37.0)"
         assert_same(function_of(marked), X0, count=20, widest=1.5)
+
+
+ASSIGNING = """def function(t):
+    a, b = t[:2]
+    array = {}
+    array[0] = b
+    return array.sum()
+"""
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        "np.full(3, 1 if a > 1 else 2.5)",
+        "np.array([max(a, 0), 1]).copy() * 2",
+        "np.zeros_like(ints * max(a, 0))",
+        "(ints * max(a, 0))[[1, 2]]",
+        "np.apply_along_axis(lambda row: max(a * row[0], 0), 0, u[None])",
+        "u * np.reciprocal(max(a, 0) + 2)",
+        "u * ((v := a > 0.5 if b > 1.4 else a) + v)",
+    ],
+)
+def test_what_depends_on_being_an_integer_at_other_points_is_not_traced(array):
+    assert not fm.trace(function_of(array, ASSIGNING), X0).native
+
+
+@pytest.mark.parametrize(
+    "array",
+    ["np.full(3, max(a, 0.0))", "u * max(a, 0)", "np.array([max(a, 0) / 2, max(b, 0) * 2.0])"],
+)
+def test_an_array_that_is_always_floating_may_be_assigned_to(array):
+    assert_same(function_of(array, ASSIGNING), X0)
+
+
+def test_an_array_that_may_hold_integers_can_be_read():
+    assert_same(function_of("[max(x, 0) for x in t] * u + isinstance(ints * max(a, 0), float)"), X0)

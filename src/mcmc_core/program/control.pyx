@@ -35,6 +35,7 @@ ctypedef void (*InnerLoop)(char**, Py_ssize_t*, Py_ssize_t*, void*) noexcept nog
 
 cdef enum:
     MAX_INPUTS = 8
+    MAX_OUTPUTS = 4
 
 # For each step of a loop's body: the bytes that out, a, b and c move per block, and its count in
 # the last block.
@@ -54,7 +55,9 @@ def kernel_address(capsule):
 def inner_loop(ufunc, Py_ssize_t index):
     """The addresses of the loop for `ufunc.types[index]` and of its data."""
     cdef PyUFuncObject* raw = <PyUFuncObject*>ufunc
-    if raw.functions == NULL or raw.functions[index] == NULL or ufunc.nin > MAX_INPUTS:
+    if ufunc.nin > MAX_INPUTS or ufunc.nout > MAX_OUTPUTS:
+        return None
+    if raw.functions == NULL or raw.functions[index] == NULL:
         return None
     return <size_t>raw.functions[index], <size_t>raw.data[index] if raw.data != NULL else 0
 
@@ -87,13 +90,16 @@ cdef api int loop(Step* step) except -1 nogil:
 
 
 cdef api int ufunc(Step* step) except -1 nogil:
-    """`count` elements. Details: the loop, its data and its number of inputs.
+    """`count` elements. Details: the loop, its data, its numbers of inputs and of outputs, and
+    which output is kept.
 
     More than three inputs come one after another in a.
     """
     cdef Py_ssize_t k, lane, n = step.count, inputs = step.details[2], passes = 1
-    cdef char* arrays[MAX_INPUTS + 1]
-    cdef Py_ssize_t[MAX_INPUTS + 1] strides
+    cdef Py_ssize_t kept = inputs + step.details[4]
+    cdef char* arrays[MAX_INPUTS + MAX_OUTPUTS]
+    cdef Py_ssize_t[MAX_INPUTS + MAX_OUTPUTS] strides
+    cdef double[MAX_OUTPUTS] dropped
     for k in range(min(inputs, 3)):
         if n > 1 and inputs <= 3 and step.strides[k] == 0:
             passes = step.lanes
@@ -108,7 +114,9 @@ cdef api int ufunc(Step* step) except -1 nogil:
             arrays[k] = <char*>((&step.a)[k] + lane)
             if step.count > 1 and step.strides[k] == 0:
                 strides[k] = 0
-        arrays[inputs], strides[inputs] = <char*>(step.out + lane), passes * sizeof(double)
+        for k in range(step.details[3]):
+            arrays[inputs + k], strides[inputs + k] = <char*>&dropped[k], 0
+        arrays[kept], strides[kept] = <char*>(step.out + lane), passes * sizeof(double)
         (<InnerLoop>step.details[0])(arrays, &n, strides, <void*>step.details[1])
     return -1 if error_is_set() else 0
 

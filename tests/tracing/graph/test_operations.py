@@ -81,7 +81,7 @@ def test_constant_exponents(power):
 
 
 SMOOTH = OWN + [getattr(np, name) for name in derivatives._NUMPY]
-SMOOTH += [getattr(special._ufuncs, name) for name in derivatives._SCIPY]
+SMOOTH += [getattr(special._ufuncs, name) for name in derivatives._SCIPY if "[" not in name]
 
 
 @pytest.mark.parametrize("ufunc", SMOOTH, ids=lambda f: f.__name__)

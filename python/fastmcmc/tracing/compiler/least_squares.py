@@ -93,7 +93,7 @@ class _Reader:
         if op is ADD or op is SUBTRACT:
             found = self.columns(x.args[0])
             for key, value in self.columns(x.args[1]).items():
-                found[key] = op.ufunc(found.get(key, 0.0), value)  # type: ignore[misc]
+                found[key] = op.ufunc(found.get(key, 0.0), value)
             return found
         if op is MULTIPLY or op is DIVIDE:
             return self._scaled(x)

@@ -111,7 +111,7 @@ def arrays_in(operands: Sequence[Node]) -> tuple[int, ...]:
 
 def _ufunc_call(node: Node, op: Any, operands: tuple[Node, ...]) -> Instruction:
     ufunc = op.ufunc
-    details = (*(ops.loop_of(ufunc) or ()), ufunc.nin)
+    details = ops.loop_of(ufunc) or ()
     streams = arrays_in(operands) if ufunc.nin <= 3 else None
     return Instruction("ufunc", operands, node.size, details, op.cost * node.size, streams)
 

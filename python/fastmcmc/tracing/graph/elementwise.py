@@ -6,7 +6,8 @@ has one of that name, and otherwise through the ufunc's inner loop.
 
 import math
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,7 +15,28 @@ from fastmcmc.tracing.graph.indexing import FILL, broadcast_to, fill, view
 from fastmcmc.tracing.graph.node import CONSTANT, Node, Operation, Value, build, plain, shape_of
 from mcmc_core.program.control import inner_loop
 
-UFUNCS: dict[np.ufunc, Operation] = {}
+
+@dataclass(frozen=True)
+class Output:
+    """One result of a ufunc that has several, as a function of its own."""
+
+    ufunc: np.ufunc
+    index: int
+
+    @property
+    def nin(self) -> int:
+        return self.ufunc.nin
+
+    @property
+    def __name__(self) -> str:
+        return f"{self.ufunc.__name__}[{self.index}]"
+
+    def __call__(self, *arrays: Any) -> Any:
+        return self.ufunc(*arrays)[self.index]
+
+
+Ufunc: TypeAlias = np.ufunc | Output
+UFUNCS: dict[Ufunc, Operation] = {}
 LOOP_COST = 12.0  # of a typical function of the C library
 
 
@@ -63,20 +85,25 @@ def number(node: Node) -> float | None:
     return None if node.shape else node.value
 
 
-def supports(ufunc: np.ufunc) -> bool:
+def supports(ufunc: Ufunc) -> bool:
     """Whether `apply` takes this ufunc."""
     return ufunc in UFUNCS or loop_of(ufunc) is not None
 
 
-def loop_of(ufunc: np.ufunc) -> tuple[int, int] | None:
-    """The addresses of a ufunc's float64 loop and of its data."""
-    types = "d" * ufunc.nin + "->d"
+def loop_of(function: Ufunc) -> tuple[int, ...] | None:
+    """The details that the `ufunc` kernel needs to run its float64 loop."""
+    if isinstance(function, Output):
+        ufunc, index, outputs = function.ufunc, function.index, function.ufunc.nout
+    else:
+        ufunc, index, outputs = function, 0, 1
+    types = "d" * ufunc.nin + "->" + "d" * outputs
     if ufunc.signature is not None or types not in ufunc.types:
         return None
-    return inner_loop(ufunc, ufunc.types.index(types))
+    loop = inner_loop(ufunc, ufunc.types.index(types))
+    return loop and (*loop, ufunc.nin, outputs, index)
 
 
-def apply(ufunc: np.ufunc, *values: Value) -> Value:
+def apply(ufunc: Ufunc, *values: Value) -> Value:
     """`ufunc(*values)` in float64, for a ufunc of NumPy or SciPy that `supports` accepts."""
     op = UFUNCS.get(ufunc)
     if op is None:
@@ -93,7 +120,7 @@ Rule = Callable[..., Value] | None
 
 def define(function: Any, *partials: Rule, name: str = "", **traits: Any) -> Operation:
     """An element-wise operation. A partial derivative is `rule(result, *arguments)`."""
-    ufunc = function if isinstance(function, np.ufunc) else None
+    ufunc = function if isinstance(function, Ufunc) else None
     op = Operation(
         name or function.__name__,
         lambda node, *arrays: function(*arrays),

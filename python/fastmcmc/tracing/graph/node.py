@@ -41,7 +41,7 @@ class Operation:
     derivative: tuple[Callable[..., Value] | None, ...] = ()
     instruction: Callable[[Node], Instruction] | None = None
     elementwise: bool = False
-    ufunc: np.ufunc | None = None
+    ufunc: Any = None
     cost: float = 0.05  # nominal nanoseconds per element
     masks: bool = False  # the derivative can hide elements, which may then be NaN
     steps: bool = False  # rounding in an argument can make the result jump

@@ -8,7 +8,9 @@ import numpy as np
 from fastmcmc.tracing.graph.elementwise import (
     LOOP_COST,
     UFUNCS,
+    Output,
     Rule,
+    Ufunc,
     apply,
     define,
     elementwise,
@@ -19,6 +21,7 @@ from fastmcmc.tracing.graph.elementwise import (
     sqrt,
     square,
     supports,
+    where,
 )
 from fastmcmc.tracing.graph.node import Node, Operation, Value, is_variable
 
@@ -84,6 +87,17 @@ def _scipy(name: str, *values: Value) -> Value:
     from scipy import special
 
     return apply(getattr(special, name), *values)
+
+
+def _airy(index: int, x: Value) -> Value:
+    from scipy import special
+
+    return apply(Output(special.airy, index), x)
+
+
+def _over_x(ufunc: np.ufunc) -> Rule:
+    """For a function that is 0 at 0, with slope 1."""
+    return lambda y, x: where(x, apply(ufunc, x) / x, 1.0)
 
 
 def _trigamma(x: Value) -> Value:
@@ -202,12 +216,22 @@ _SCIPY: dict[str, tuple[Rule, ...]] = {
         *[UNKNOWN] * 3,
         lambda y, a, b, c, x: a * b / c * _scipy("hyp2f1", a + 1.0, b + 1.0, c + 1.0, x),
     ),
+    "sici[0]": (_over_x(np.sin),),
+    "sici[1]": (lambda y, x: apply(np.cos, x) / x,),
+    "shichi[0]": (_over_x(np.sinh),),
+    "shichi[1]": (lambda y, x: apply(np.cosh, x) / x,),
+    "fresnel[0]": (lambda y, x: apply(np.sin, math.pi / 2 * square(x)),),
+    "fresnel[1]": (lambda y, x: apply(np.cos, math.pi / 2 * square(x)),),
+    "airy[0]": (lambda y, x: _airy(1, x),),
+    "airy[1]": (lambda y, x: x * _airy(0, x),),
+    "airy[2]": (lambda y, x: _airy(3, x),),
+    "airy[3]": (lambda y, x: x * _airy(2, x),),
     "ellipk": (lambda y, m: (_scipy("ellipe", m) / (1.0 - m) - y) / (2.0 * m),),
     "ellipe": (lambda y, m: (y - _scipy("ellipk", m)) / (2.0 * m),),
 }
 
 
-def define_other(ufunc: np.ufunc) -> Operation:
+def define_other(ufunc: Ufunc) -> Operation:
     """The operation for a ufunc that is met for the first time."""
     if not supports(ufunc):
         raise TypeError(f"{ufunc.__name__} has no loop from real numbers to one real number")
@@ -217,7 +241,8 @@ def define_other(ufunc: np.ufunc) -> Operation:
     else:
         from scipy.special import _ufuncs
 
-        rules = _SCIPY.get(name) if getattr(_ufuncs, name, None) is ufunc else None
+        whole = ufunc.ufunc if isinstance(ufunc, Output) else ufunc
+        rules = _SCIPY.get(name) if getattr(_ufuncs, whole.__name__, None) is whole else None
         name, cost = f"special.{name}" if rules else f"ufunc.{name}", 2 * LOOP_COST
     define(ufunc, *(rules or [UNKNOWN] * ufunc.nin), name=name, cost=cost)
     return UFUNCS[ufunc]

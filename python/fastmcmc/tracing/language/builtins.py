@@ -114,7 +114,8 @@ def _typical(value: Any) -> Any:
 
 def _by_type(ask: Any, value: Any) -> Any:
     answer = ask(_typical(value))
-    if type(value) is Traced and any(ask(kind(0)) != answer for kind in value.loose):
+    is_number = type(value) is Traced and not isinstance(value.value, np.ndarray)
+    if is_number and any(ask(kind(0)) != answer for kind in value.loose):
         raise Refusal("it asks for a type that depends on the parameters")
     return answer
 

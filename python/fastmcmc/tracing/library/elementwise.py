@@ -141,7 +141,9 @@ def _polygamma(n: int, x: Any) -> Value:
 
 
 @rule("scipy.special.zeta", elementwise=True)
-def _zeta(x: Any, q: Any) -> Value:
+def _zeta(x: Any, q: Any = None) -> Value:
+    if q is None:
+        return apply(scipy.special._ufuncs._riemann_zeta, real_symbol(x))
     return apply(scipy.special._ufuncs._zeta, real_symbol(x), real_symbol(q))
 
 

@@ -202,6 +202,17 @@ FAMILIES = {
         lambda z, c: both(z >= 0, c * z >= -1),
         graph.isfinite,
     ),
+    "gennorm": Family(lambda z, beta: log(0.5 * beta) - gammaln(1 / beta) - abs(z) ** beta),
+    "exponnorm": Family(lambda z, k: (0.5 / k - z) / k + log_ndtr(z - 1 / k) - log(k)),
+    "chi": Family(
+        lambda z, df: (
+            _times(df - 1, log(z)) - 0.5 * square(z) + (_LOG_2 * (1 - df / 2) - gammaln(df / 2))
+        ),
+        _from_zero,
+    ),
+    "maxwell": Family(
+        lambda z: 2 * log(z) - 0.5 * square(z) + (_LOG_2 - _LOG_ROOT_TAU), _above_zero
+    ),
     "poisson": Family(
         lambda k, mu: _times(k, log(mu)) - gammaln(k + 1) - mu,
         _from_zero,

@@ -22,6 +22,7 @@ from fastmcmc.tracing.values.traced import (
     current_form,
     describe,
     gather,
+    may_be_integer,
     real_symbol,
     with_fixed_length,
     wrap,
@@ -57,6 +58,8 @@ def get_attribute(owner: Any, name: str, method: Callable[[Any, str], Any]) -> A
         if type(owner) is Traced and owner.loose:
             raise Refusal(f"whether a number has {name!r} depends on the parameters") from None
         raise Raised(error) from None
+    if name == "dtype" and may_be_integer(owner):
+        raise Refusal("it asks for a dtype that depends on the parameters")
     member = getattr(type(data), name, None)
     if callable(member) and not isinstance(member, type):
         return method(owner, name)

@@ -18,8 +18,11 @@ from fastmcmc.tracing.values.traced import (
     concrete,
     freeze,
     gather,
+    loosened,
+    may_be_integer,
     selection,
     with_fixed_length,
+    with_integers,
     wrap,
 )
 
@@ -90,7 +93,11 @@ def call_library(
         raise NoRule
     try:
         try:
-            return _apply(known, function, args, kwargs, found)
+            result = _apply(known, function, args, kwargs, found)
+            is_loose = any(map(may_be_integer, found)) and not known.mutates
+            return (
+                loosened(result) if is_loose and _keeps_integers(function, args, kwargs) else result
+            )
         except VariableLength:
             fixed = {key: with_fixed_length(value) for key, value in kwargs.items()}
             return call_library(name, function, with_fixed_length(args), fixed, known)
@@ -98,6 +105,15 @@ def call_library(
         raise
     except Exception as error:
         raise Refusal(f"{name} is not traced with these arguments ({error})") from error
+
+
+def _keeps_integers(function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> bool:
+    """Whether its result is an integer when its arguments of varying type are."""
+    try:
+        result = function(*with_integers(args), **{k: with_integers(v) for k, v in kwargs.items()})
+        return np.asarray(result).dtype.kind in "iu"
+    except Exception:
+        return False
 
 
 def call_on_constants(function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> Any:

@@ -12,6 +12,7 @@ import scipy
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.graph import Node, Value
+from fastmcmc.tracing.graph.elementwise import Output
 from fastmcmc.tracing.library.complex_numbers import COMPLEX_UFUNCS, faddeeva
 from fastmcmc.tracing.library.purity import is_pandas, words
 from fastmcmc.tracing.library.registry import (
@@ -29,6 +30,7 @@ from fastmcmc.tracing.values.traced import (
     PYTHON_NUMBERS,
     Traced,
     concrete,
+    may_be_integer,
     real_symbol,
     require_range,
     symbol_of,
@@ -74,6 +76,7 @@ _EXACT_IN_FLOAT32 = words(
     "floor ceil rint trunc sign"
 )
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.fmod)
+_TYPE_DEPENDENT = frozenset({np.add, np.subtract, np.negative, np.reciprocal})
 _FLOATS = (float, np.float64, int)
 
 
@@ -188,15 +191,29 @@ def _line_shape(z: Complex, lowest: float) -> Complex:
     return Complex(graph.where(z.imag < 1e-4, near_axis, result.real), result.imag)
 
 
+def _build_several(ufunc: np.ufunc, *operands: Any) -> list[Value]:
+    values = concrete(operands)
+    if any(np.result_type(result).char != "d" for result in ufunc(*values)):
+        raise TypeError("its results are not float64")
+    if sum(map(is_pandas, values)) > 1:
+        raise TypeError("several of them have labels")
+    parts = [real_symbol(operand) for operand in operands]
+    return [graph.apply(Output(ufunc, index), *parts) for index in range(ufunc.nout)]
+
+
 @functools.cache
 def _ufunc_rule(ufunc: np.ufunc) -> Rule | None:
-    if ufunc.signature or ufunc.nout != 1:
+    if ufunc.signature:
         return None
+    if ufunc.nout > 1:
+        return Rule(functools.partial(_build_several, ufunc))
     return Rule(functools.partial(_build, ufunc), elementwise=True, series=True, exact=True)
 
 
 def call_ufunc(ufunc: np.ufunc, args: Any, kwargs: Any, function: Any = None) -> Any:
     """`function` is the operator, if that is how the ufunc was reached."""
+    if ufunc in _TYPE_DEPENDENT and _depends_on_type(ufunc, args):
+        raise Refusal(f"{ufunc.__name__} is given a type that depends on the parameters")
     if not kwargs and len(args) == ufunc.nin and not ufunc.signature:
         quick = _call_on_numbers(ufunc, function or ufunc, args)
         if quick is not None:
@@ -205,6 +222,20 @@ def call_ufunc(ufunc: np.ufunc, args: Any, kwargs: Any, function: Any = None) ->
         args, kwargs = args[:-1], {**kwargs, "out": args[-1]}
     name = f"numpy.{ufunc.__name__}" if hasattr(np, ufunc.__name__) else ufunc.__name__
     return call_library(name, function or ufunc, args, kwargs, _ufunc_rule(ufunc))
+
+
+def _depends_on_type(ufunc: np.ufunc, args: Any) -> bool:
+    """In NumPy, True + True is True, -True raises, and the reciprocal of 2 is 0."""
+    if ufunc is np.reciprocal:
+        return any(map(may_be_integer, args))
+    widened = [
+        type(each) is Traced and np.bool_ in each.loose and np.result_type(each.value).kind != "b"
+        for each in args
+    ]
+    return any(widened) and all(
+        is_widened or np.asarray(concrete(each)).dtype.kind == "b"
+        for is_widened, each in zip(widened, args, strict=True)
+    )
 
 
 def _call_on_numbers(ufunc: np.ufunc, function: Any, operands: Any) -> Any:
@@ -241,8 +272,16 @@ def _call_on_numbers(ufunc: np.ufunc, function: Any, operands: Any) -> Any:
     result = wrap(result, symbol)
     if loose and is_python and type(result) is Traced:
         is_truth = isinstance(result.value, bool | np.bool_)
-        result.loose = frozenset({bool, np.bool_}) if is_truth else loose
+        if is_truth:
+            loose = frozenset({bool, np.bool_})
+        elif ufunc is np.divide or any(map(_is_always_float, operands)):
+            loose = frozenset(float if kind in (int, bool) else kind for kind in loose)
+        result.loose = loose
     return result
+
+
+def _is_always_float(operand: Any) -> bool:
+    return isinstance(concrete(operand), float) and not may_be_integer(operand)
 
 
 def _or_raise(function: Callable[..., Any], values: Any, failures: Failures) -> Any:

@@ -19,6 +19,8 @@ from fastmcmc.tracing.values.traced import (
     current_form,
     freeze,
     gather,
+    loosened,
+    may_be_integer,
     owned,
     pinned,
     root_of,
@@ -40,7 +42,8 @@ def moved(array: Traced, value: Any, move: Callable[[np.ndarray], Any]) -> Any:
     index = move(array.indices())
     if isinstance(value, np.ndarray) and np.may_share_memory(value, array.value):
         return array.view(value, np.asarray(index))
-    return wrap(value, array.read(index))
+    result = wrap(value, array.read(index))
+    return loosened(result) if may_be_integer(array) else result
 
 
 def get_item(array: Any, key: Any, *, is_kept: bool = True) -> Any:

@@ -29,7 +29,8 @@ class Traced:
     An array gets a `storage` when it is first viewed or assigned to; `index` then gives a view's
     flat places in it. A selection, such as `x[x > a]`, has a length that varies: its symbol keeps
     every element, and `mask` is the traced truth of which are there. Where a number's type
-    depends on the parameters, as after `0 if x < 0 else x`, `loose` holds the possible types.
+    depends on the parameters, as after `0 if x < 0 else x`, `loose` holds the possible types;
+    so it does for an array that takes its dtype from such a number.
     """
 
     __slots__ = ("_symbol", "born", "index", "loose", "mask", "storage", "value")
@@ -62,7 +63,7 @@ class Traced:
     def view(self, value: np.ndarray, index: np.ndarray | None) -> "Traced":
         self.storages()
         view = Traced(value, None, self.born)
-        view.storage, view.index = self.storage, index
+        view.storage, view.index, view.loose = self.storage, index, self.loose
         return view
 
     def replace(self, other: "Traced") -> None:
@@ -166,6 +167,32 @@ def concrete(value: Any) -> Any:
     if kind is dict:
         return {key: concrete(item) for key, item in value.items()}
     return value
+
+
+def may_be_integer(value: Any) -> bool:
+    """Whether it is held as floating, though at some points Python has an integer."""
+    return (
+        type(value) is Traced
+        and any(issubclass(kind, int | np.integer | np.bool_) for kind in value.loose)
+        and np.asarray(value.value).dtype.kind == "f"
+    )
+
+
+def with_integers(value: Any) -> Any:
+    """As `concrete`, but with an integer wherever there may be one."""
+    if type(value) in _SEQUENCES:
+        return type(value)(map(with_integers, value))
+    return np.ones(np.shape(value.value), int)[()] if may_be_integer(value) else concrete(value)
+
+
+def loosened(result: Any) -> Any:
+    """Note that a floating result is an integer at some points, where a write would truncate."""
+    if type(result) is Traced:
+        result.loose |= {np.int64, np.float64}
+    if isinstance(concrete(result), np.ndarray):
+        advice = "it assigns to an array that holds integers at some points; write 0.0 for 0"
+        freeze(result, Refusal(advice))
+    return result
 
 
 def symbol_of(value: Any) -> Symbol:
