@@ -86,6 +86,14 @@ def test_floating_point_does_not_make_an_improper_posterior_converge(log_prob, b
     doubted("improper", log_prob, [0.5], bounds=[bounds], native=native, seed=1)
 
 
+@pytest.mark.parametrize("native", [False, None])
+def test_a_posterior_vastly_larger_than_its_start_is_not_called_improper(native):
+    def grams(x):
+        return -0.5 * (x[0] / 1e33 - 3) ** 2 if 0 < x[0] < 1e35 else -np.inf
+
+    assert fm.sample(grams, [1.0], native=native, seed=1).converged
+
+
 def test_a_parameter_that_never_moves_is_named():
     def first_only(x, rng):
         return x + np.array([rng.normal(), 0]), 0

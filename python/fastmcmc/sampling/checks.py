@@ -50,7 +50,8 @@ def runaway_doubts(space: Space, evidence: Evidence, start: Array) -> list[str]:
     draws = evidence.draws[:, :: max(1, evidence.log_prob.size // EDGE_DRAWS)]
     lowest, highest = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
     reach, labels = np.maximum(-lowest, highest), space.layout.labels
-    drifting = (reach > RUNAWAY * (1 + np.abs(start))) & (not evidence.mixed)
+    is_stuck = not evidence.mixed and evidence.ess < max(100, 5 * len(draws))
+    drifting = (reach > RUNAWAY * (1 + np.abs(start))) & is_stuck
     for i in np.flatnonzero(drifting | (reach > 1e290)):
         return [
             f"{labels[i]} wanders without limit, as far as {reach[i]:.3g}: the posterior looks "
