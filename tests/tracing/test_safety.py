@@ -332,3 +332,24 @@ def test_tracing_loads_neither_scipy_stats_nor_pandas():
 def test_bad_input_is_explained(call, message):
     with pytest.raises((TypeError, ValueError, NativeFailure), match=message):
         call()
+
+
+def correlated(t):
+    return stats.multivariate_normal.logpdf([0.1, 0.2], [0, t[1]], [[1, t[0]], [t[0], 1]])
+
+
+def correlated_or_rejected(t):
+    try:
+        return correlated(t)
+    except np.linalg.LinAlgError:
+        return -INF
+
+
+def test_a_singular_point_does_not_end_the_native_run():
+    raising, catching = fm.trace(correlated, X0), fm.trace(correlated_or_rejected, X0)
+    with pytest.raises(np.linalg.LinAlgError, match="return -inf, or give bounds"):
+        raising([1 - 1e-12, 0.0])
+    assert catching([1 - 1e-12, 0.0]) == -INF
+    for each in raising, catching:
+        assert each([0.9, 0.0]) == pytest.approx(correlated([0.9, 0.0]))
+        assert each.native

@@ -1,5 +1,7 @@
 """Saying where a user's function failed."""
 
+import numpy as np
+
 from fastmcmc.arguments import Array
 from fastmcmc.parameters.layout import Layout
 
@@ -9,3 +11,8 @@ def attach_point(error: BaseException, layout: Layout, point: Array) -> None:
     if "point" not in vars(error):
         vars(error)["point"] = layout.unpack(point.copy())
         error.add_note(f"fastmcmc: raised by the function at {layout.describe(point)}")
+        if isinstance(error, np.linalg.LinAlgError | ArithmeticError):
+            error.add_note(
+                "fastmcmc: points far out in the tails are tried too. If this is one, catch "
+                f"{type(error).__name__} in the function and return -inf, or give bounds."
+            )

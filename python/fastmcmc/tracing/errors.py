@@ -14,6 +14,10 @@ class Refusal(BaseException):
     """
 
 
+class LibraryFailure(Refusal):
+    """A library call fails here, perhaps only for these values, such as a singular matrix."""
+
+
 class Restart(BaseException):
     """Run the function again, with these conditionals as guards in place of selects."""
 

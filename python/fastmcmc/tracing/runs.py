@@ -12,7 +12,7 @@ from fastmcmc.arguments import Array
 from fastmcmc.parameters.layout import Layout
 from fastmcmc.targets.model import Model
 from fastmcmc.tracing import graph
-from fastmcmc.tracing.errors import Raised, Refusal, Restart
+from fastmcmc.tracing.errors import LibraryFailure, Raised, Refusal, Restart
 from fastmcmc.tracing.graph import Guard, Path, Value
 from fastmcmc.tracing.language.interpreter import Interpreter
 from fastmcmc.tracing.language.objects import MAPPINGS
@@ -53,6 +53,7 @@ class Outcome:
     reason: str | None = None
     raises: bool = False
     decided: Container[Value] = ()  # the conditions of the function's own branches
+    library_fails: bool = False
 
 
 class Runner:
@@ -109,6 +110,7 @@ class Runner:
     def _run(self, run: Interpreter, point: Array) -> Outcome:
         control, adopt, model = run.control, self.outside.adopt, self.model
         last, reason, raises = Result(0.0, (), np.zeros(0)), None, False
+        library_fails = False
         try:
             args = (self._parameters(run, point), *adopt(tuple(model.args)))
             kwargs = {name: adopt(value) for name, value in model.kwargs.items()}
@@ -119,6 +121,7 @@ class Runner:
             reason, raises = f"it raises {type(raised.error).__name__}", True
         except (Refusal, VariableLength, Exception) as error:
             control.must_be_live()
+            library_fails = isinstance(error, LibraryFailure)
             is_known = isinstance(error, Refusal | graph.TooLargeError)
             reason = (
                 str(error) if is_known else f"it is not traced ({type(error).__name__}: {error})"
@@ -137,6 +140,7 @@ class Runner:
             reason and (_location(run) or self.place) + reason,
             raises,
             run.decided,
+            library_fails,
         )
 
     def _parameters(self, run: Interpreter, point: Array) -> Any:

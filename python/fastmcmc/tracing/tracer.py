@@ -14,6 +14,7 @@ from fastmcmc.tracing.graph import Evaluator, Path, TooLargeError
 from fastmcmc.tracing.runs import Runner
 
 MAX_PATHS = 200
+MAX_LIBRARY_FAILURES = 200  # each costs a trace
 TOLERANCE = 1e-9  # relative, and absolute below 1
 _NUDGES = 6
 
@@ -29,7 +30,7 @@ class TracedModel:
     def __init__(self, model: Model, point: Array, extras: Layout) -> None:
         self._model, self._extras = model, extras
         self._runner = Runner(model, extras)
-        self._paths = 1
+        self._paths, self._library_failures = 1, 0
         outcome = self._runner.trace(point)
         self._runner.outside.settled = True
         self.reason = outcome.reason
@@ -69,6 +70,12 @@ class TracedModel:
         outcome = self._runner.trace(position)
         if outcome.raises:
             return self._call(position)  # raises the user's own exception
+        if outcome.library_fails and self._library_failures < MAX_LIBRARY_FAILURES:
+            # Searches and wide proposals meet such points. A rejected one needs no gradient.
+            self._library_failures += 1
+            row = self._call(position)
+            if not np.isfinite(row[0]) and not self.is_stale():
+                return row
         if outcome.reason is not None:
             raise NativeFailure(outcome.reason)
         self._paths += 1

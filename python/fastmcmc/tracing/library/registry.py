@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fastmcmc.tracing import graph
-from fastmcmc.tracing.errors import Raised, Refusal
+from fastmcmc.tracing.errors import LibraryFailure, Raised, Refusal
 from fastmcmc.tracing.graph import Value
 from fastmcmc.tracing.library.purity import is_pandas
 from fastmcmc.tracing.values.arrays import same_mask, set_item
@@ -104,7 +104,7 @@ def call_library(
     except (Raised, graph.TooLargeError):
         raise
     except Exception as error:
-        raise Refusal(f"{name} is not traced with these arguments ({error})") from error
+        raise LibraryFailure(f"{name} is not traced with these arguments ({error})") from error
 
 
 def _keeps_integers(function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]) -> bool:
