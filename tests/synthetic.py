@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import stats
@@ -23,9 +24,13 @@ class Synthetic:
     def sample(self, **options):
         return fm.sample(self.log_prob, self.x0, bounds=self.bounds, **options)
 
-    def z_scores(self, result):
+    @cached_property
+    def reference(self):
         exact = self.exact(np.random.default_rng(0), np.prod(REFERENCE_SHAPE))
-        return z_scores(result.draws, exact.reshape(*REFERENCE_SHAPE, -1))
+        return exact.reshape(*REFERENCE_SHAPE, -1)
+
+    def z_scores(self, result):
+        return z_scores(result.draws, self.reference)
 
 
 def line():
