@@ -17,8 +17,8 @@ from fastmcmc.ellipse import Ellipse
 from fastmcmc.engine import Engine
 from fastmcmc.evidence.estimate import LogEvidence, log_mean, require_draws
 from fastmcmc.optimize.survey import Peak, Survey
+from fastmcmc.problem import Function, set_up
 from fastmcmc.result.result import Result
-from fastmcmc.sampling.problem import Function, set_up
 from fastmcmc.sampling.resuming import require_same_density
 from fastmcmc.seeds import Seed, as_generator
 from fastmcmc.tracing import NativeFailure

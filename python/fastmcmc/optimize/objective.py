@@ -11,6 +11,7 @@ from fastmcmc.optimize.scales import quietly
 from fastmcmc.parameters.constraints import Constraints
 from fastmcmc.parameters.reading import read_parameters
 from fastmcmc.parameters.space import Space, open_box
+from fastmcmc.problem import Function, set_up
 from fastmcmc.tracing import NativeFailure
 
 Found = TypeVar("Found")
@@ -28,9 +29,6 @@ def solve(
     The job also returns points at which a traced program must agree with the function. If it does
     not, the job is run again on the function itself.
     """
-    # Late, because the sampler's package builds on this one.
-    from fastmcmc.sampling.problem import Function, set_up
-
     function = Function(**function_options)
     layout, constraints, points = read_parameters(x0, bounds, None, function.own_layout)
     for i in np.flatnonzero(~np.isin(constraints.kinds, ["real", "integer"])):

@@ -10,9 +10,9 @@ from fastmcmc.arguments import Array
 from fastmcmc.kernels.contract import Kernel
 from fastmcmc.parameters.constraints import Constraints
 from fastmcmc.parameters.layout import Layout
+from fastmcmc.problem import Function, Problem, set_up
 from fastmcmc.sampling.checkpoint import Checkpoint
 from fastmcmc.sampling.options import Options
-from fastmcmc.sampling.problem import Function, Problem, set_up
 from fastmcmc.sampling.resuming import ResumeError, same_settings
 from fastmcmc.seeds import Seed, private_sequence, spawn_streams
 from fastmcmc.storage import settings

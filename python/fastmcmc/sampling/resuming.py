@@ -8,9 +8,9 @@ import numpy as np
 from fastmcmc.arguments import Array
 from fastmcmc.parameters.constraints import Constraints
 from fastmcmc.parameters.layout import Layout
+from fastmcmc.problem import Problem
 from fastmcmc.result.result import Result
 from fastmcmc.sampling.options import Options
-from fastmcmc.sampling.problem import Problem
 
 SOLVER_NOISE = 0.01  # a change in log-probability below this is no change of model
 CHECKED_DRAWS = 8

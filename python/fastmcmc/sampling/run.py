@@ -14,6 +14,7 @@ from fastmcmc.kernels.contract import Evidence, Kernel, Setting, Tuner
 from fastmcmc.optimize.survey import Depth, Survey, survey
 from fastmcmc.parallel.pool import WorkerError
 from fastmcmc.parameters.space import Space
+from fastmcmc.problem import Problem, require_finite
 from fastmcmc.result.result import Result
 from fastmcmc.result.state import State
 from fastmcmc.sampling import checks, keeping, messages, placing, rediscovery, reporting, sharing
@@ -21,7 +22,6 @@ from fastmcmc.sampling.checkpoint import Checkpoint
 from fastmcmc.sampling.gradient_check import check_gradient
 from fastmcmc.sampling.journal import JournalEngine
 from fastmcmc.sampling.options import Options
-from fastmcmc.sampling.problem import Problem, require_finite
 from fastmcmc.sampling.progress import Progress
 from fastmcmc.sampling.stopping import Mixing, first_length
 from fastmcmc.tracing import NativeFailure

@@ -13,12 +13,13 @@ from fastmcmc.kernels.contract import Kernel
 from fastmcmc.notices import ConvergenceWarning, logger
 from fastmcmc.optimize.survey import Depth
 from fastmcmc.parameters.reading import read_parameters
+from fastmcmc.problem import Function
 from fastmcmc.result.result import Result
 from fastmcmc.sampling import reporting, resuming, sharing
 from fastmcmc.sampling.checkpoint import Checkpoint
+from fastmcmc.sampling.coordinates import space_for
 from fastmcmc.sampling.options import Options
 from fastmcmc.sampling.origin import Origin
-from fastmcmc.sampling.problem import Function
 from fastmcmc.sampling.run import Run
 from fastmcmc.seeds import Seed
 from fastmcmc.storage.archive import FilePath
@@ -152,8 +153,8 @@ def sample(
         origin = Origin(file, seed, kernel, options)
         problem = origin.set_up(function, layout, constraints, points)
         problem = sharing.share(problem, function, executor, options.workers, stack)
-        space = problem.space_for(
-            kernel if resume is None else replace(kernel, box=resume.space.box)
+        space = space_for(
+            problem, kernel if resume is None else replace(kernel, box=resume.space.box)
         )
         if resume is not None:
             checked = resuming.require_same_density(resume, problem, origin.examples)
@@ -174,7 +175,7 @@ def sample(
                 resume = None
                 if kernel.box is None:
                     problem = replace(problem, traced=None)
-                    space = problem.space_for(kernel)
+                    space = space_for(problem, kernel)
             origin.fall_back(problem)
             problem = sharing.share(problem, function, executor, options.workers, stack)
             result = finish(

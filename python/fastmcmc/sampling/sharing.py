@@ -9,7 +9,7 @@ from typing import Any
 from fastmcmc.notices import logger
 from fastmcmc.parallel.executors import require_executor
 from fastmcmc.parallel.target import ParallelFunction
-from fastmcmc.sampling.problem import Function, Problem
+from fastmcmc.problem import Function, Problem
 from mcmc_core.kernel import Kernel as Unit
 
 

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastmcmc.arguments import Array
-from fastmcmc.kernels.contract import Kernel
 from fastmcmc.notices import logger
-from fastmcmc.optimize.starts import MOST_TRIES, candidates
+from fastmcmc.parameters.candidates import MOST_TRIES, candidates
 from fastmcmc.parameters.constraints import Constraints
 from fastmcmc.parameters.layout import Layout
-from fastmcmc.parameters.space import Space, open_box, smooth_box
+from fastmcmc.parameters.space import Space, smooth_box
 from fastmcmc.targets.density import NativeDensity
 from fastmcmc.targets.frameworks import differentiated
 from fastmcmc.targets.functions import call, python_target
@@ -109,29 +108,6 @@ class Problem:
         logger.warning("fastmcmc: calling the function as Python, which is slower: %s", reason)
         return replace(self, reason=reason)
 
-    def space_for(self, kernel: Kernel) -> Space:
-        if kernel.box is None:
-            mapped = self.known_constraints if kernel.maps_recognised_bounds else self.constraints
-            smooth, walls = smooth_box(mapped, self.points[0]), kernel.walls(self.layout)
-            low, high = np.where(walls, open_box(self.layout.size), smooth)
-            return Space(self.layout, self.constraints.within(low, high), (low, high))
-        low, high = kernel.box
-        if len(low) != self.layout.size:
-            raise ValueError(
-                f"the kernel was tuned for {len(low)} parameters, not {self.layout.size}"
-            )
-        mapped, known = self.constraints.within(low, high), self.known_constraints
-        bounded = np.isfinite(low) | np.isfinite(high)
-        differs = (
-            (mapped.low != low) | (mapped.high != high) | (known.low < low) | (known.high > high)
-        )
-        for i in np.flatnonzero(bounded & differs):
-            raise ValueError(
-                f"the kernel was tuned with {self.layout.labels[i]} in ({low[i]:g}, {high[i]:g}), "
-                f"but here it is in ({known.low[i]:g}, {known.high[i]:g}); give the same bounds"
-            )
-        return Space(self.layout, mapped, kernel.box)
-
 
 def set_up(
     function: Function,
@@ -214,9 +190,7 @@ def moved_inside(points: Array, layout: Layout, constraints: Constraints) -> Arr
 def require_finite(values: Array, points: Array, layout: Layout) -> None:
     for i in np.flatnonzero(~np.isfinite(values)):
         advice = (
-            "the function must never return +inf"
-            if values[i] > 0
-            else ("start where it is finite, or give bounds without x0 to search for such a point")
+            "the function must never return +inf" if values[i] > 0 else "start where it is finite"
         )
         raise ValueError(
             f"the log-probability is {values[i]} at the starting point "
