@@ -222,7 +222,7 @@ def best_clusters(
     """
     single = Clusters.single(whitening.mean, whitening.ellipse, draws)
     dimension, count = draws.shape[1], len(previous.weights)
-    affordable = int(effective / parameters_per_cluster(dimension))
+    affordable = int(effective / parameters_per_cluster(dimension) / max(1, dimension / 4))
     more = min(2 * count + 1, affordable, MOST_CLUSTERS) if grow else 0
     if count == 1 and more < 2:
         return single

@@ -22,6 +22,8 @@ ACCEPTANCE, CHOICE = -2, -1  # columns of a unit's history
 WINDOW_BYTES = 2**25
 SCALE_TRIALS = 600  # proposals in each of the last blocks: their acceptance rate is known to 0.02
 CLUSTERING_WORK = 3e7  # nominal nanoseconds of sampling that it takes to repay a larger mixture
+CLOSE_FIT = 0.25  # effective draws a step; a fit that gives fewer may be missing a tail
+TAIL_ESS = 500  # that it takes for a window to show such a tail reliably
 MOST_REFITS = 3
 MOST_GROWTH = 1e8
 
@@ -217,6 +219,8 @@ class MetropolisTuner(Tuner):
             needed = max(needed, min(self.setting.target_ess / 8, 200 + 50 * self.dimension))
             # A density that needs many clusters has thin, curved tails, which few draws show.
             needed *= 4 if len(self.memory["estimate"].clusters.weights) > FEW_CLUSTERS else 1
+            if self.memory["efficiency"] < CLOSE_FIT:
+                needed = max(needed, TAIL_ESS)
         return max(needed, 4 * chains, self.least_ess)
 
     def refit(self, draws: Array, effective: float) -> None:
