@@ -15,6 +15,7 @@ from fastmcmc.kernels import divergences
 from fastmcmc.kernels.contract import Evidence, Kernel, Setting, Tuner
 from fastmcmc.kernels.default_mixture import default_mixture
 from fastmcmc.kernels.hamiltonian import NUTS
+from fastmcmc.kernels.metropolis import TAIL_ESS
 from fastmcmc.optimize.survey import Depth
 
 GRADIENT, MIXTURE = "NUTS", "the Metropolis mixture"
@@ -26,7 +27,6 @@ TRIAL_SHARE = 0.25  # of the work that one kernel would need, which a trial of t
 # Effective draws per step that the mixture reaches only where its fit is close. In a funnel it
 # stays well below, and can be wrong with no sign; NUTS gives one, by diverging.
 NEAR_GAUSSIAN = 0.1
-CURVED_ESS = 500  # that a fit needs to see a curved tail: with 125, 1 GARCH run in 50 missed one
 ALARMING_RATE = 0.02  # of divergences in a trial
 
 
@@ -225,7 +225,7 @@ class AutomaticTuner(Tuner):
         most = TRIAL_SHARE * self.setting.target_ess * nuts.draw_work
         mixture = self.switch(MIXTURE)
         if not nuts.tuner.memory["gaussian"]:
-            mixture.tuner.least_ess = CURVED_ESS
+            mixture.tuner.least_ess = TAIL_ESS
         yield from self.run(MIXTURE, lambda trial: trial.spent > most)
         if mixture.finished and mixture.draw_work > nuts.draw_work and self.is_outdone(nuts):
             mixture.blocks, mixture.finished = mixture.tuner.warm_up(None), False
