@@ -76,13 +76,15 @@ def callback_overhead():
     print(f"A step with a Python callback costs {extra} more than the bare function\n")
 
 
-def ess_per_second(run, seeds):
+def ess_per_second(run, seeds, most=np.inf):
+    """Running past a target of `most` earns nothing."""
     rates = []
     for seed in range(seeds):
         started = time.perf_counter()
         draws = run(seed)
         seconds = time.perf_counter() - started
-        rates.append(float(arviz.ess(arviz.convert_to_dataset(draws))["x"].min()) / seconds)
+        ess = float(arviz.ess(arviz.convert_to_dataset(draws))["x"].min())
+        rates.append(min(ess, most) / seconds)
     return np.median(rates)
 
 
@@ -97,7 +99,9 @@ def run_emcee(seed, steps=3000):
 def effective_draws():
     def ours(target_ess):
         options = {"args": DATA, "target_ess": target_ess, "workers": 1}
-        return ess_per_second(lambda seed: fm.sample(LOG_PROB, X0, seed=seed, **options).draws, 15)
+        return ess_per_second(
+            lambda seed: fm.sample(LOG_PROB, X0, seed=seed, **options).draws, 15, target_ess
+        )
 
     peer = ess_per_second(run_emcee, 3)
     rates = {"emcee": peer} | {f"fastmcmc, target_ess={n:,}": ours(n) for n in (1000, 10_000)}

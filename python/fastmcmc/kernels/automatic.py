@@ -216,9 +216,13 @@ class AutomaticTuner(Tuner):
                 self.choose(GRADIENT, "in warm-up, no proposal fitted the posterior closely")
 
     def is_outdone(self, nuts: Trial) -> bool:
-        """Whether walls, which no tuning removes, make the mixture worth a trial first."""
+        """Whether it is so slow that the mixture is worth a trial before it is tuned further."""
         memory, needed = nuts.tuner.memory, self.setting.target_ess * nuts.draw_work
-        return memory["windows"] >= 2 and memory["walled"] and needed > 2 * self.hopes[MIXTURE]
+        # No tuning removes a wall. Otherwise, divergences are reason enough to see it through.
+        margin = (
+            2 if memory["walled"] else math.inf if memory["divergence_rate"] else 1 / CURVED_HOPE
+        )
+        return memory["windows"] >= 2 and needed > margin * self.hopes[MIXTURE]
 
     def challenge(self, nuts: Trial) -> Iterator[int]:
         """Try the mixture. One chain that sticks in a tail spoils a trial, so it may get two."""

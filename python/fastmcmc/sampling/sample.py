@@ -215,9 +215,12 @@ def finish(run: Run, resume: Result | None) -> Result:
             return run.go(resume)
         except InfiniteDensity as infinite:
             point = run.space.layout.describe(infinite.args[0][run.space.first_column :])
-            raise ValueError(
-                f"the log-probability is +inf at {point}; it must be finite, or -inf to reject"
-            ) from None
+            advice = "it must be finite, or -inf to reject"
+            if abs(infinite.args[0][: run.engine.target.dimension]).max() > 1e290:
+                advice = (
+                    "the chains ran away, so the posterior is improper; give it bounds or a prior"
+                )
+            raise ValueError(f"the log-probability is +inf at {point}; {advice}") from None
     except NativeFailure:
         raise
     except (Exception, KeyboardInterrupt, SystemExit) as error:

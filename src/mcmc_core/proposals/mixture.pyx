@@ -9,7 +9,7 @@ from cpython.object cimport PyObject
 from libc.math cimport INFINITY, isnan, log
 
 from mcmc_core.proposal cimport Move, Proposal
-from mcmc_core.proposals.weights cimport choose, normalise
+from mcmc_core.proposals.weights cimport choose, exponentiate, log_sum
 
 ctypedef struct Part:
     PyObject* proposal
@@ -47,7 +47,7 @@ cdef class Mixture(Proposal):
                     (<Proposal>self.parts[k].proposal).log_density(point, point, scratch + n + 1)
                 )
                 n += 1
-        return normalise(scratch, n) if n else -INFINITY
+        return log_sum(scratch, n) if n else -INFINITY
 
     cdef int propose(self, Move* move) except -1 nogil:
         move.log_ratio, move.choice = 0, choose(move.stream, &self.weights[0], self.count)
@@ -75,5 +75,7 @@ cdef class Mixture(Proposal):
                         (<Proposal>part).log_density(move.current, move.proposed, scratch)
                     )
                 n += 1
-        move.log_ratio = normalise(backward, n) - normalise(forward, n)
+        cdef double there, back
+        cdef double rest = exponentiate(backward, n, &back) / exponentiate(forward, n, &there)
+        move.log_ratio = back - there + log(rest)
         return 0

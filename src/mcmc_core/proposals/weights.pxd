@@ -15,19 +15,34 @@ cdef inline Py_ssize_t choose(Stream* stream, const double* weights, Py_ssize_t 
     return chosen
 
 
+cdef inline double exponentiate(double* terms, Py_ssize_t n, double* top) noexcept nogil:
+    # Turn log weights into weights relative to the largest, `top`, and return their sum.
+    cdef Py_ssize_t k, other, best = 0
+    cdef double total = 1
+    for k in range(1, n):
+        best = k if terms[k] > terms[best] else best
+    top[0] = terms[best]
+    # Visiting the others by arithmetic, not by a test, spares a branch that cannot be predicted.
+    for other in range(n - 1):
+        k = other + (other >= best)
+        terms[k] = exp(terms[k] - top[0]) if terms[k] > -INFINITY else 0
+        total += terms[k]
+    terms[best] = 1
+    return total
+
+
+cdef inline double log_sum(double* terms, Py_ssize_t n) noexcept nogil:
+    # The log of the sum of exp(terms), which are overwritten.
+    cdef double top, total = exponentiate(terms, n, &top)
+    return top + log(total)
+
+
 cdef inline double normalise(double* terms, Py_ssize_t n) noexcept nogil:
     # Turn log weights into weights that sum to 1, and return the log of their sum.
     cdef Py_ssize_t k
-    cdef double top = terms[0], total = 0
-    for k in range(1, n):
-        top = max(top, terms[k])
-    if n == 1 or top == -INFINITY:
-        terms[0] = 1
+    cdef double top, total = exponentiate(terms, n, &top)
+    if n == 1:
         return top
     for k in range(n):
-        # Below exp(-38) a term is lost in the rounding of the sum.
-        terms[k] = 1 if terms[k] == top else 0 if terms[k] < top - 38 else exp(terms[k] - top)
-        total += terms[k]
-    for k in range(n):
         terms[k] /= total
-    return top if total == 1 else top + log(total)
+    return top + log(total)
