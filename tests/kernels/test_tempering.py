@@ -55,6 +55,12 @@ def test_a_mode_that_the_chains_stumble_on_is_taken_in():
     assert np.abs(problem.weight_scores(result)).max() < battery.LIMIT
 
 
+def test_two_rungs_may_be_given_as_a_number():
+    kernel = Tempering(rungs=2, round_trips=200)
+    result = fm.sample(lambda x: -0.5 * x @ x, [0.5], kernel=kernel, seed=1)
+    assert list(result.kernel.rungs) == [0, 1]
+
+
 def test_too_few_round_trips_are_a_doubt():
     kernel = Tempering(rungs=[0, 1])
     with pytest.warns(fm.ConvergenceWarning, match="round trips"):

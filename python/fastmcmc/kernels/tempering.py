@@ -290,4 +290,4 @@ def spaced_rungs(betas: Array, barrier: Array, count: int) -> Array:
     """
     offset = betas[1] / 3
     logs = np.interp(np.linspace(0, barrier[-1], count), barrier, np.log(betas + offset))
-    return np.array([0, *np.maximum(np.exp(logs[1:-1]) - offset, 1e-300), 1])
+    return np.array([0.0, *np.maximum(np.exp(logs[1:-1]) - offset, 1e-300), 1.0])
