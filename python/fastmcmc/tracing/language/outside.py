@@ -179,11 +179,13 @@ class Outside:
     def watch(self, owner: Any) -> None:
         """Record all of an object that code outside the interpreter is going to read."""
         state = getattr(owner, "__dict__", {})
-        for key in list(state):
-            if "random" not in key and "doc" not in key and not callable(state[key]):
+        for key, value in list(state.items()):
+            is_code = callable(value) and not is_library_object(value)  # a spline may wrap another
+            if "random" not in key and "doc" not in key and not is_code:
                 self.read(read_item, state, key)
-        for key in getattr(type(owner), "__slots__", ()):
-            self.read(read_member, owner, key)
+        for kind in type(owner).__mro__:
+            for key in vars(kind).get("__slots__", ()):
+                self.read(read_member, owner, key)
 
     def _adopt_array(self, original: np.ndarray) -> Any:
         if id(original) in self.buffers:
