@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from scipy.stats import norm, rankdata
 
 from fastmcmc.diagnostics import columns, ess, mcse, mixing, rhat
 
 with warnings.catch_warnings(action="ignore"):
     import arviz
 
-arviz.Numba.disable_numba()  # compiling would take longer than all these tests
+OLD_ARVIZ = arviz.__version__.startswith("0.")
+if OLD_ARVIZ:
+    arviz.Numba.disable_numba()  # compiling would take longer than all these tests
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning:(arviz|numpy|scipy)")
 
 
@@ -39,7 +42,9 @@ KINDS = {
         rng.random(shape) < 0.2, rng.normal(0, 1e16, shape), 2**52 + rng.integers(99, size=shape)
     ),
 }
-SHAPES = [(2, 4), (3, 5), (40, 7), (2, 12), (1, 101), (4, 250), (3, 333), (2, 3501)]
+# Quantiles of 101 draws fall exactly on a draw, where ArviZ 0.x and 1.x round to different sides.
+ONE_CHAIN = (1, 101 if OLD_ARVIZ else 103)
+SHAPES = [(2, 4), (3, 5), (40, 7), (2, 12), ONE_CHAIN, (4, 250), (3, 333), (2, 3501)]
 
 
 def assert_agrees(ours, theirs):
@@ -50,16 +55,22 @@ def split_rhat(x):
     # ArviZ refuses one chain, but will compare its halves.
     if len(x) > 1:
         return arviz.rhat(x)
-    stats = arviz.stats.diagnostics
-    halves = stats._split_chains(x)
-    return max(stats._rhat(stats._z_scale(halves)), stats._rhat(stats._z_fold(halves)))
+    half = x.shape[1] // 2
+    halves = np.array([x[0, :half], x[0, -half:]])
+    both = halves, np.abs(halves - np.median(halves))
+    scores = [norm.ppf((rankdata(each) - 3 / 8) / (each.size + 1 / 4)) for each in both]
+    return max(arviz.rhat(each.reshape(2, half), method="identity") for each in scores)
+
+
+def tail_ess(x):
+    return arviz.ess(x, method="tail", prob=(0.05, 0.95))
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 @pytest.mark.parametrize("kind", KINDS)
 def test_agrees_with_arviz(kind, shape):
     x = KINDS[kind](np.random.default_rng(shape), shape)
-    expected = split_rhat(x), arviz.ess(x), arviz.ess(x, method="tail")
+    expected = split_rhat(x), arviz.ess(x), tail_ess(x)
     assert_agrees(np.minimum(mixing(x), 1e9), np.minimum(expected, 1e9))
     assert_agrees((rhat(x), ess(x), ess(x, "tail")), mixing(x))
     for method in ("mean", "sd", "median"):
@@ -84,7 +95,7 @@ def test_constant_missing_and_infinite_columns_leave_the_others_alone():
     x[..., 3] = np.inf
     for column, found in enumerate(np.transpose(mixing(x))):
         y = x[..., column]
-        assert_agrees(found, [arviz.rhat(y), arviz.ess(y), arviz.ess(y, method="tail")])
+        assert_agrees(found, [arviz.rhat(y), arviz.ess(y), tail_ess(y)])
     assert np.isnan(mcse(x)).tolist() == [False, True, True, True, False]
     assert mcse(x)[0] == mcse(x, "sd")[0] == 0
     assert np.isnan(mcse(x[..., :2], "median")).tolist() == [False, True]
