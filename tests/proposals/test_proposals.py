@@ -146,6 +146,12 @@ def uniform(low, high):
     )
 
 
+def test_an_archive_on_a_line_cannot_explore_a_plane():
+    kernel = Metropolis(DifferentialEvolution([[0, 0], [1, 1], [3, 3]]))
+    with pytest.raises(ValueError, match="cannot explore a density by itself"):
+        fm.sample(lambda x: -x @ x, [1, 1], kernel=kernel, seed=1)
+
+
 def test_proposals_must_cover_the_support_between_them():
     def run(proposal):
         kernel = Metropolis(proposal)

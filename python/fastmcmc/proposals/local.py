@@ -14,7 +14,7 @@ import mcmc_core.proposals.local as local
 from fastmcmc.adaptation.estimate import Estimate
 from fastmcmc.arguments import as_positive
 from fastmcmc.ellipse import Ellipse, as_ellipse
-from fastmcmc.parameters.space import Space
+from fastmcmc.parameters.space import Box, Space
 from fastmcmc.proposals.contract import Proposal, as_points, dimension_of
 from mcmc_core.proposal import Proposal as NativeProposal
 
@@ -69,6 +69,16 @@ class DifferentialEvolution(Proposal):
 
     def goal_acceptance(self, dimension: int) -> float | None:
         return 0.25 if self.scale is None else None
+
+    def reach(self, space: Space) -> Box | None:
+        if self.archive is not None:
+            archive = as_points(self.archive, space, "archive")
+            steps = archive - archive[0]
+            steps /= np.maximum(np.abs(steps).max(axis=0), 1e-300)
+            # Only the jitter would leave the archive's plane, too slowly for R-hat to see.
+            if len(steps) > 1 and np.linalg.matrix_rank(steps, rtol=1e-9) < steps.shape[1]:
+                return None
+        return super().reach(space)
 
     def resolved(self, estimate: Estimate, scale: float) -> Self:
         learnt = scale * best_scale(2 * len(estimate.mean))
