@@ -97,6 +97,7 @@ integrate.quad(lambda z, m: (m * (1 + z) ** 3 + 1 - m) ** -0.5, 0, 1 + np.tanh(b
 pd.Series(t, index=list("uvwxyz"))["w"] * pd.DataFrame(dict(k=u)).k.values + (frame * a).mean().values.sum()
 special.eval_hermite(ints, t) + special.eval_hermitenorm(3, a) + signal.lfilter([a, b, c], 2.0, u)
 np.hstack([*special.sici(t), *special.fresnel(a * u), *special.airy(t), *special.shichi(b)])
+np.hstack([*np.linalg.lstsq(A[:, :3], t**2, rcond=None), np.linalg.lstsq(A[:2], K)[0].ravel()])
 np.fft.irfft(np.fft.rfft(t) * np.exp(1j * a * u[:4]))
 np.r_[np.convolve(t, u[:4], "same"), np.convolve(u[:3], t), np.convolve(t[:2], t, "valid"), np.correlate(t, u[:2], "same")]
 signal.fftconvolve(np.outer(t, u), M, mode="same") + ndimage.convolve(np.outer(t, u), M) + signal.convolve2d(A, M, "same")
@@ -199,3 +200,15 @@ def test_an_array_that_is_always_floating_may_be_assigned_to(array):
 
 def test_an_array_that_may_hold_integers_can_be_read():
     assert_same(function_of("[max(x, 0) for x in t] * u + isinstance(ints * max(a, 0), float)"), X0)
+
+
+@pytest.mark.parametrize("matrix", ["np.outer(t, u)", "np.outer(t, u).T", "np.ones((6, 6))"])
+def test_flat_assignment(matrix):
+    template = """def function(t):
+    K = {}
+    K.flat[::7] += t
+    if t[0] > 0.8:
+        K.flat[1] = t[1] ** 2
+    return np.sum(K * A) * K.flat[-2]
+"""
+    assert_same(function_of(matrix, template), X0, gradient=True)

@@ -174,6 +174,23 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return graph.reduce(np.add, abs(real_symbol(x)) ** ord, axis, keepdims) ** (1 / ord)
 
 
+@rule("numpy.linalg.lstsq")
+def _least_squares(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, ...]:
+    """With a constant matrix, the solution is linear in `b`."""
+    matrix, data = np.asarray(constant(a), dtype=float), real_symbol(b)
+    if constant(rcond) not in (None, -1) or np.linalg.cond(matrix) > 1e6:
+        raise TypeError("it is traced for well-conditioned matrices")
+    solution = graph.matmul(np.linalg.pinv(matrix), data)
+    misfit = graph.reduce(np.add, graph.square(data - graph.matmul(matrix, solution)), 0)
+    is_tall = matrix.shape[0] > matrix.shape[1]
+    return (
+        solution,
+        graph.reshape(misfit, shape_of(data)[1:] or (1,)) if is_tall else None,
+        None,
+        None,
+    )
+
+
 @rule("numpy.linalg.matrix_power")
 def _matrix_power(a: Any, n: int) -> Symbol:
     if constant(n) < 1:

@@ -19,6 +19,7 @@ from fastmcmc.tracing.values.symbols import negation
 from fastmcmc.tracing.values.traced import (
     Traced,
     concrete,
+    constant,
     current_form,
     describe,
     gather,
@@ -63,6 +64,8 @@ def get_attribute(owner: Any, name: str, method: Callable[[Any, str], Any]) -> A
     member = getattr(type(data), name, None)
     if callable(member) and not isinstance(member, type):
         return method(owner, name)
+    if name == "flat" and type(data) is np.ndarray and data.ndim:
+        return _Flat(with_fixed_length(owner))
     if name in ("flat", "base", "data", "ctypes", "flags") and isinstance(data, np.ndarray):
         raise Refusal(f"the attribute {name!r} of an array is not traced")
     if type(owner) is not Traced:
@@ -86,6 +89,22 @@ def get_attribute(owner: Any, name: str, method: Callable[[Any, str], Any]) -> A
     if name == "index" and owner.mask is None:
         return value
     raise Refusal(f"the attribute {name!r} of a traced {describe(owner)} is not supported")
+
+
+class _Flat(StandIn):
+    """As in `K.flat[:: n + 1] += noise`."""
+
+    methods = frozenset({"__getitem__", "__setitem__"})
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def call(self, name: str, args: Any, kwargs: Any) -> Any:
+        data = concrete(self.array)
+        key = np.unravel_index(np.arange(data.size)[constant(args[0])], data.shape)
+        if name == "__getitem__":
+            return arrays.get_item(self.array, key)
+        return arrays.set_item(self.array, key, args[1])
 
 
 class _Positions(StandIn):
