@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from fastmcmc.emcee.backends import HDFBackend
 
 SCRIPT = """
@@ -44,15 +46,22 @@ if __name__ == "__main__":
     sampler = emcee.EnsembleSampler(8, 2, log_prob, args=(y,))
     sampler.run_mcmc(np.random.randn(8, 2), 50)
     data = arviz.from_emcee(sampler, ["m", "b"], arg_names=["y"], blob_names=["terms"])
-    assert sampler.native and data.log_likelihood["terms"].shape == (8, 50, 30)
-    assert (data.observed_data["y"] == y).all() and data.posterior["m"].shape == (8, 50)
+    terms, m = data.log_likelihood["terms"], data.posterior["m"]
+    assert sampler.native and terms.transpose("chain", "draw", ...).shape == (8, 50, 30)
+    assert (data.observed_data["y"] == y).all() and dict(m.sizes) == {"chain": 8, "draw": 50}
     assert len(corner.corner(sampler.get_chain(flat=True), quiet=True).axes) == 4
+"""
 
-    backend = emcee.backends.HDFBackend(sys.argv[0] + ".h5")
-    sampler = emcee.EnsembleSampler(8, 2, log_prob, args=(y,), backend=backend)
-    sys.unfinished = sampler.sample(np.random.randn(8, 2), iterations=100)
-    for _ in range(10):
-        next(sys.unfinished)
+UNFINISHED = """
+import sys
+import emcee
+import numpy as np
+
+backend = emcee.backends.HDFBackend(sys.argv[0] + ".h5")
+sampler = emcee.EnsembleSampler(8, 2, lambda x: -0.5 * x @ x, backend=backend)
+sys.unfinished = sampler.sample(np.random.randn(8, 2), iterations=100)
+for _ in range(10):
+    next(sys.unfinished)
 """
 
 
@@ -66,7 +75,14 @@ def test_a_script_with_lmfit_arviz_corner_and_a_fresh_worker(tmp_path, monkeypat
     (tmp_path / "helper.py").touch()
     ended = python("-m", "fastmcmc.emcee", tmp_path / "script.py", "--flag")
     assert ended.returncode == 0, ended.stderr
-    assert HDFBackend(tmp_path / "script.py.h5").iteration == 10, "steps are written at exit"
+
+
+def test_steps_are_written_at_exit(tmp_path):
+    pytest.importorskip("h5py")
+    (tmp_path / "script.py").write_text(UNFINISHED)
+    ended = python("-m", "fastmcmc.emcee", tmp_path / "script.py")
+    assert ended.returncode == 0, ended.stderr
+    assert HDFBackend(tmp_path / "script.py.h5").iteration == 10
 
 
 def test_nothing_is_aliased_or_loaded_unasked():

@@ -1,11 +1,12 @@
 import emcee as original
-import h5py
 import numpy as np
 import pytest
 
 from fastmcmc import emcee
 from fastmcmc.emcee.backends import HDFBackend, hdf
 from tests.emcee.test_sampler import START, make, normal, run
+
+h5py = pytest.importorskip("h5py")
 
 
 def with_blobs(x):
