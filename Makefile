@@ -47,11 +47,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/built: $(CORE) | $(BIN)/python
-	$(BIN)/python -m pip install -q --no-compile -e .
+	$(BIN)/python -m pip install -q -e .
 	touch $@
 
 # An extra's packages are installed by name, so that the core is not compiled again.
 $(VENV)/extra-%: $(VENV)/built
 	$(BIN)/python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies']['$*'], sep='\n')" > $@.txt
-	$(BIN)/python -m pip install -q --no-compile -r $@.txt
+	$(BIN)/python -m pip install -q -r $@.txt
 	touch $@
