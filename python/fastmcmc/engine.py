@@ -67,6 +67,7 @@ class Engine:
         self.target = target.fork(batch)
         self.evaluations = self.gradients = self.not_a_number = 0
         self.not_a_number_rows: list[Array] = []
+        self.excuse: Callable[[Exception, Array], bool] | None = None  # as the driver takes it
         self._forks = [self.target]
         self._drivers: tuple[Any, list[tuple[Driver, slice]]] = None, []
         self._paused = time.perf_counter()
@@ -196,7 +197,7 @@ class Engine:
             size = lanes * math.ceil(len(units) / lanes / threads)
             groups = [
                 (
-                    Driver(self._fork(k, tolerant), units[start : start + size]),
+                    Driver(self._fork(k, tolerant), units[start : start + size], self.excuse),
                     slice(start * members, (start + size) * members),
                 )
                 for k, start in enumerate(range(0, len(units), size))

@@ -2,7 +2,7 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 from libc.string cimport memcpy
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
@@ -31,10 +31,16 @@ cdef inline double now() noexcept nogil:
 
 
 cdef class Driver:
-    """Runs a group of units on one thread. No unit waits for another until the run's end."""
+    """Runs a group of units on one thread. No unit waits for another until the run's end.
+
+    If the target raises, `excuse(error, positions)` says whether one of these points may count as
+    NaN instead.
+    """
 
     cdef Target target
     cdef list kernels
+    cdef object excuse
+    cdef Py_ssize_t evaluating  # points that the target is working on
     cdef unsigned char[::1] unit_storage, point_storage
     cdef Unit* units
     cdef Point* points
@@ -46,8 +52,9 @@ cdef class Driver:
     cdef public bint stopped  # set from another thread to end a run early
     cdef readonly Py_ssize_t evaluations, gradients, not_a_number  # in the last run
 
-    def __init__(self, Target target, kernels):
+    def __init__(self, Target target, kernels, excuse=None):
         cdef Kernel kernel
+        self.excuse = excuse
         self.target, self.kernels, self.count = target, list(kernels), len(kernels)
         self.unit_storage = bytearray(self.count * sizeof(Unit))
         self.point_storage = bytearray((1 + sum([k.capacity for k in kernels])) * sizeof(Point))
@@ -95,10 +102,39 @@ cdef class Driver:
             self.units[i].draw = start // thin
         self.evaluations = self.gradients = self.not_a_number = 0
         try:
-            with nogil:
-                self.loop(steps)
+            while True:
+                self.evaluating = 0
+                try:
+                    with nogil:
+                        self.loop(steps)
+                    return
+                except Exception as error:
+                    if not self.is_excused(error, 0, self.evaluating) or not self.evaluate_singly():
+                        raise
+                self.screen(self.evaluating)
         finally:
             self.draws = self.sums = None
+
+    cdef bint is_excused(self, error, Py_ssize_t start, Py_ssize_t stop) except -1:
+        cdef Py_ssize_t i, j, d = self.target.dimension
+        if self.excuse is None or start == stop:
+            return False
+        positions = [[self.points[i].row[j] for j in range(d)] for i in range(start, stop)]
+        return self.excuse(error, np.array(positions))
+
+    cdef bint evaluate_singly(self) except -1:
+        """Find the points of a batch that raise. Returns whether any did."""
+        cdef Py_ssize_t i
+        cdef bint found = False
+        self.evaluations += self.evaluating
+        for i in range(self.evaluating):
+            try:
+                self.target.evaluate(self.points + i, 1)
+            except Exception as error:
+                if not self.is_excused(error, i, i + 1):
+                    raise error from None
+                self.points[i].row[self.target.dimension], found = NAN, True
+        return found
 
     cdef int loop(self, Py_ssize_t steps) except -1 nogil:
         cdef Py_ssize_t asked, rounds = 0, interval = 1
@@ -108,7 +144,9 @@ cdef class Driver:
             if asked < 0:
                 break
             if asked:
+                self.evaluating = asked
                 self.target.evaluate(self.points, asked)
+                self.evaluating = 0
                 self.screen(asked)
             rounds += 1
             if rounds == interval:  # the clock is too slow to read in every round

@@ -8,6 +8,7 @@ import pytest
 
 import fastmcmc as fm
 from fastmcmc.kernels import Metropolis
+from fastmcmc.kernels.default_mixture import default_mixture
 from fastmcmc.proposals import RandomWalk
 from tests import battery
 
@@ -124,6 +125,20 @@ def test_nan_far_out_is_only_reported():
 def test_plus_infinity_is_an_error(native):
     with pytest.raises(ValueError, match=r"\+inf at x\[0\]=2\."):
         fm.sample(lambda x: np.inf if 2.5 < x[0] < 2.9 else bell(x), [0], native=native, seed=1)
+
+
+@pytest.mark.parametrize("native", [False, None])
+def test_arithmetic_may_break_down_far_out_but_not_in_the_bulk(native):
+    def log_prob(x, edge):
+        return bell(x) + 0 * np.linalg.cholesky(np.array([[edge - x[0]]]))[0, 0]
+
+    options = {"native": native, "kernel": default_mixture(1), "seed": 1}
+    result = fm.sample(log_prob, [0, 0], args=(7,), **options)
+    assert result.converged
+    assert result.not_a_number > 0
+    with pytest.raises(np.linalg.LinAlgError) as caught:
+        fm.sample(log_prob, [0, 0], args=(2,), **options)
+    assert 2 < caught.value.point[0] < 5.1
 
 
 def test_an_exception_keeps_its_traceback_point_and_draws():

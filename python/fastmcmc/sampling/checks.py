@@ -1,18 +1,42 @@
 """Checks for what R-hat and ESS cannot see."""
 
+import re
+
 import numpy as np
 
 from fastmcmc.arguments import Array
 from fastmcmc.engine import Engine
 from fastmcmc.kernels.contract import Evidence
 from fastmcmc.optimize.climbing import climb_height
+from fastmcmc.optimize.survey import Survey
 from fastmcmc.parameters.space import Space
 
 PEAK_DRAWS = 500
 EDGE_DRAWS = 1000
 RUNAWAY = 1e19  # times the start: ten million times the scale that a flat direction is given
+FAR_OUT = 5  # standard deviations, along any one coordinate
+# How math, NumPy and SciPy word a ValueError that rounding or overflow can bring about.
+BREAKDOWN = re.compile(
+    r"math domain|expected a (positive|nonnegative)|infs or NaNs|positive (semi)?definite"
+)
 BISECTIONS = 12
 BULK_QUANTILE = 0.01  # of the sampled log-probability; above it, a point is in the bulk
+
+
+def is_breakdown_far_out(survey: Survey, error: Exception, positions: Array) -> bool:
+    """Whether `error` is of arithmetic breaking down, and one of `positions` is far from the bulk.
+
+    Wide proposals and long trajectories go where the user never meant the function to work. Such
+    a point counts as NaN, so `not_a_number_doubts` still finds out if it matters.
+    """
+    numerical = isinstance(error, ArithmeticError | np.linalg.LinAlgError) or (
+        isinstance(error, ValueError) and BREAKDOWN.search(str(error)) is not None
+    )
+    near = [
+        (np.abs(positions - region.position) <= FAR_OUT * region.ellipse.scales).all(axis=1)
+        for region in survey.regions
+    ]
+    return numerical and not np.any(near, axis=0).all()
 
 
 def not_a_number_doubts(engine: Engine, space: Space, evidence: Evidence) -> list[str]:

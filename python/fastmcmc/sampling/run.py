@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -168,6 +169,8 @@ class Run:
     def setting(self) -> Setting:
         assert self.survey is not None
         known = self.problem.known_constraints
+        if self.kernel.depth >= Depth.MODE:
+            self.engine.excuse = partial(checks.is_breakdown_far_out, self.survey)
         return Setting(
             self.engine.target,
             self.space,
