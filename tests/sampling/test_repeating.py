@@ -38,6 +38,17 @@ def test_resuming_changes_no_draw(kernel, native):
     assert resumed.acceptance_rate == pytest.approx(whole.acceptance_rate)
 
 
+@pytest.mark.parametrize("edge", [0.9, 3])
+def test_a_resume_after_a_box_prior_moved_is_refused(edge):
+    def log_prob(x, edge):
+        return -x[0] if 0 < x[0] < edge else -np.inf
+
+    earlier = fm.sample(log_prob, [0.5], args=(1,), seed=1)
+    assert fm.sample(log_prob, [0.5], args=(1,), resume=earlier).converged
+    with pytest.raises(ValueError, match=r"bounds of x\[0\] have changed"):
+        fm.sample(log_prob, [0.5], args=(edge,), resume=earlier)
+
+
 def shifted(x, data, noise=0.0):
     return -0.5 * np.sum((x - data) ** 2) + noise * np.sin(1e4 * x[0])
 

@@ -50,6 +50,12 @@ def test_the_budget_of_evaluations_holds(budget):
     assert result.evaluations <= max(budget, 100)
 
 
+@unchecked
+def test_the_budget_holds_when_trajectories_grow_long():
+    result = fm.sample(lambda x: -0.5 * x[0] ** 2, [0, 0], max_evaluations=30_000, seed=1)
+    assert result.evaluations < 30_000 + 8 * 1024
+
+
 def test_the_time_limit_holds():
     options = {"target_ess": 1e9, "max_time": 0.3, "max_memory": 1e6}
     assert doubted("max_time", bell, np.ones(3), **options).stop_reason == "max_time"

@@ -8,6 +8,7 @@ import numpy as np
 from fastmcmc.arguments import Array
 from fastmcmc.kernels.contract import Kernel
 from fastmcmc.optimize.survey import Survey
+from fastmcmc.parameters.constraints import Constraints
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -15,6 +16,7 @@ class State:
     """Taken between two steps of sampling."""
 
     kernel: Kernel  # as given, not as tuned
+    constraints: Constraints  # as given, without those read from the function
     survey: Survey
     memory: dict[str, Any]  # the tuner's
     units: tuple[dict[str, np.ndarray], ...]

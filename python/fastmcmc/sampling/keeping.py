@@ -20,6 +20,7 @@ def save_state(run: "Run") -> None:
     assert run.tuner is not None and run.survey is not None
     run.state = State(
         kernel=run.kernel,
+        constraints=run.problem.constraints,
         survey=run.survey,
         memory=dict(run.tuner.memory),
         units=tuple(unit.save() for unit in run.tuner.units),

@@ -13,7 +13,7 @@ from fastmcmc.result.result import Result
 from fastmcmc.sampling.options import Options
 
 SOLVER_NOISE = 0.01  # a change in log-probability below this is no change of model
-CHECKED_DRAWS = 8
+CHECKED_DRAWS, BOXED_DRAWS = 8, 2000
 UNREADABLE = (
     "cannot resume: the earlier run's draws can be read, but its tuning state cannot. Use the "
     "release of fastmcmc that wrote it"
@@ -62,6 +62,20 @@ def require_same_run(
         raise ResumeError(
             f"draws counts the {draws:,} that the earlier run has already, so it must be at least "
             f"that; got {options.draws:,}"
+        )
+
+
+def require_same_box(earlier: Result, problem: Problem) -> None:
+    """A box prior can move and leave the values at the stored draws as they were."""
+    known, stored = problem.known_constraints, earlier.space.constraints
+    moved = (known.low < stored.low) | (known.high > stored.high)
+    if earlier.table.size:
+        draws = earlier.draws[:, :: max(1, earlier.log_prob.size // BOXED_DRAWS)]
+        moved |= ((draws < known.low) | (draws > known.high)).any(axis=(0, 1))
+    for i in np.flatnonzero(moved):
+        raise ResumeError(
+            f"cannot resume: the bounds of {problem.layout.labels[i]} have changed, to "
+            f"({known.low[i]:g}, {known.high[i]:g}). Start a new run"
         )
 
 

@@ -197,7 +197,9 @@ class Run:
                 store.reserve(allowed)
             before = engine.evaluations
             try:
-                engine.run(tuner.units, allowed, store if self.options.keep_warmup else None)
+                allowed = self.run_within(
+                    limit, allowed, store if self.options.keep_warmup else None
+                )
             finally:
                 self.warmup_tables.append(store.table[..., : size + 1])
             self.end_block(allowed, before)
@@ -212,6 +214,20 @@ class Run:
         )
         self.next_look = max(self.next_look, 8 * self.options.thin)
         keeping.save_state(self)
+
+    def run_within(self, limit: float, steps: int, store: DrawStore | None) -> int:
+        """Returns the steps taken. Under a user's budget it feels its way, since in warm-up the
+        cost of a step can grow a thousandfold from one block to the next.
+        """
+        assert self.tuner is not None
+        done, length = 0, 1 if self.options.max_evaluations else steps
+        while length := min(length, steps - done):
+            before = self.engine.evaluations
+            self.engine.run(self.tuner.units, length, store)
+            each = max(1, (self.engine.evaluations - before) / length)
+            done += length
+            length = int(min(4 * length, max(0, limit - self.engine.evaluations) / each))
+        return done
 
     def affordable(self, limit: float) -> int:
         return int(min(1e18, max(0, limit - self.engine.evaluations) / self.step_evaluations))

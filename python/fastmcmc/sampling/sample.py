@@ -124,7 +124,7 @@ def sample(
             x0, layout = resume.draws[0, -1], resume.layout
         layout, constraints, points = read_parameters(x0, bounds, names, layout)
         if resume is not None and bounds is None and layout.shapes == resume.layout.shapes:
-            layout, constraints = resume.layout, resume.space.constraints
+            layout, constraints = resume.layout, (resume.state or resume.space).constraints
         if chains is None:
             chains = (
                 len(resume.table) if resume else len(points) if len(points) > 1 else DEFAULT_CHAINS
@@ -153,10 +153,11 @@ def sample(
         origin = Origin(file, seed, kernel, options)
         problem = origin.set_up(function, layout, constraints, points)
         problem = sharing.share(problem, function, executor, options.workers, stack)
-        space = space_for(
-            problem, kernel if resume is None else replace(kernel, box=resume.space.box)
-        )
-        if resume is not None:
+        if resume is None:
+            space = space_for(problem, kernel)
+        else:
+            resuming.require_same_box(resume, problem)
+            space = space_for(problem, replace(kernel, box=resume.space.box))
             checked = resuming.require_same_density(resume, problem, origin.examples)
             if origin.stored is None:
                 problem = replace(problem, evaluations=problem.evaluations + checked)

@@ -13,6 +13,6 @@ def attach_point(error: BaseException, layout: Layout, point: Array) -> None:
         error.add_note(f"fastmcmc: raised by the function at {layout.describe(point)}")
         if isinstance(error, np.linalg.LinAlgError | ArithmeticError):
             error.add_note(
-                "fastmcmc: points far out in the tails are tried too. If this is one, catch "
+                "fastmcmc: if such points have no probability, catch "
                 f"{type(error).__name__} in the function and return -inf, or give bounds."
             )
