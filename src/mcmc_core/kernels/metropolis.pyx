@@ -25,7 +25,9 @@ cdef class Metropolis(Kernel):
     def use(self, Proposal proposal not None):
         """Take the next steps with `proposal`."""
         if proposal.dimension != self.dimension:
-            raise ValueError(f"the proposal has {proposal.dimension} of {self.dimension} dimensions")
+            raise ValueError(
+                f"the proposal has {proposal.dimension} of {self.dimension} dimensions"
+            )
         if proposal.scratch > self.scratch:
             self.scratch = 2 * proposal.scratch
             self.move.scratch = self.allocate(self.scratch)

@@ -151,7 +151,9 @@ cdef inline inlined reduce_as(Step* step, int kind) noexcept nogil:
         for j in range(vectors):
             total = load(values + i * length * row + j * VECTOR_WIDTH)
             for k in range(1, length):
-                total = combine(kind, total, load(values + (i * length + k) * row + j * VECTOR_WIDTH))
+                total = combine(
+                    kind, total, load(values + (i * length + k) * row + j * VECTOR_WIDTH)
+                )
             (<vector*>(out + i * row))[j] = total
         for j in range(vectors * VECTOR_WIDTH, row):
             total = splat(values[i * length * row + j])

@@ -14,7 +14,9 @@ cdef class BroadTarget(Target):
 
     def __init__(self, centres, scales):
         work = 8 * len(centres)
-        super().__init__(len(centres), has_gradient=True, native=True, work=work, gradient_work=work)
+        super().__init__(
+            len(centres), has_gradient=True, native=True, work=work, gradient_work=work
+        )
         self.centres, self.scales = centres, scales
         self.log_constant = sum([log(3 / (8 * scale)) for scale in scales if scale])
 
