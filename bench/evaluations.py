@@ -19,6 +19,7 @@ from tests import posteriors, synthetic
 
 TARGET_ESS = 2000
 EMCEE_SEEDS = 3
+EMCEE_MOST = 5_000_000  # evaluations, after which it is stopped, and the ratio is a lower bound
 COMPARED = [
     synthetic.line,
     posteriors.kidiq,
@@ -57,6 +58,8 @@ def emcee_evaluations(problem, result, seed):
         rhat, bulk, tail = fm.diagnostics.mixing(sampler.get_chain().transpose(1, 0, 2))
         if rhat.max() < 1.01 and min(bulk.min(), tail.min()) >= TARGET_ESS:
             return walkers * sampler.iteration
+        if walkers * sampler.iteration > EMCEE_MOST:
+            return EMCEE_MOST
         steps = sampler.iteration // 12
 
 
