@@ -132,8 +132,7 @@ class Kernel(ABC):
         """Whether chains start exactly at `x0` when its points are spread, or `warmup` is 0."""
         return True
 
-    @property
-    def search_effort(self) -> float:
+    def search_effort(self, native: bool) -> float:
         """Multiplies the search for modes. Above 1, stray draws are climbed from at every look."""
         return 1.0
 

@@ -89,9 +89,8 @@ class Tempering(Kernel):
             return Depth.MODES
         return max(kernel.depth for kernel in self.kernels)
 
-    @property
-    def search_effort(self) -> float:
-        return SEARCH_EFFORT
+    def search_effort(self, native: bool) -> float:
+        return SEARCH_EFFORT * (10 if native and self.round_trips is None else 1)
 
     @property
     def in_user_units(self) -> bool:

@@ -8,10 +8,11 @@ from fastmcmc.arguments import Array
 from fastmcmc.engine import Engine
 from fastmcmc.kernels.contract import Evidence
 from fastmcmc.optimize.climbing import climb_height
+from fastmcmc.optimize.scales import probe_scales
 from fastmcmc.optimize.survey import Survey
 from fastmcmc.parameters.space import Space
 
-PEAK_DRAWS = 500
+PEAK_DRAWS, FURTHER_CLIMBS = 500, 5
 EDGE_DRAWS = 1000
 RUNAWAY = 1e19  # times the start: ten million times the scale that a flat direction is given
 FAR_OUT = 5  # standard deviations, along any one coordinate
@@ -109,6 +110,14 @@ def peak_doubts(engine: Engine, space: Space, evidence: Evidence) -> list[str]:
     enough = max(values.mean() + 2 * dimension + 6, values.max() + dimension)
     start, scales = draws[values.argmax()], np.maximum(draws.std(axis=0), 1e-300)
     position, value = climb_height(engine, space, start, scales, enough)
+    for _ in range(FURTHER_CLIMBS):
+        if not values.mean() + dimension < value <= enough:
+            break
+        # Higher than a log-concave peak. A neck may just have grown too narrow for these scales.
+        reached, local = value, probe_scales(engine, space.discrete, position, value)
+        position, value = climb_height(engine, space, position, local, enough)
+        if value < reached + 0.5:
+            break
     if not value > enough:
         return []
     farthest = space.parameter_of[np.abs((position - draws.mean(axis=0)) / scales).argmax()]

@@ -132,7 +132,7 @@ class Run:
             depth,
             self.rng,
             target_ess=options.target_ess,
-            effort=options.mode_search * self.kernel.search_effort,
+            effort=options.mode_search * self.kernel.search_effort(self.engine.target.native),
             most_evaluations=self.patience / 4,
         )
         as_given = depth == Depth.NOTHING or (
@@ -154,7 +154,7 @@ class Run:
         """Start afresh if the chains have met a mode that the search missed."""
         assert self.tuner is not None and self.mixing is not None
         apart = bool(self.hopeless or (self.mixing.rhat > rediscovery.APART).any())
-        apart |= self.kernel.search_effort > 1
+        apart |= self.kernel.search_effort(self.engine.target.native) > 1
         if self.kernel.depth < Depth.MODES or not self.options.mode_search or not apart:
             return False
         wider = rediscovery.wider_survey(self.engine, self.setting(), evidence, self.patience / 20)
