@@ -24,6 +24,7 @@ SCALE_TRIALS = 600  # proposals in each of the last blocks: their acceptance rat
 CLUSTERING_WORK = 3e7  # nominal nanoseconds of sampling that it takes to repay a larger mixture
 CLOSE_FIT = 0.25  # effective draws a step; a fit that gives fewer may be missing a tail
 TAIL_ESS = 500  # that it takes for a window to show such a tail reliably
+PATIENCE = 10  # warm-up steps of a fitted mixture, for each dimension and effective draw wanted
 MOST_REFITS = 3
 MOST_GROWTH = 1e8
 
@@ -140,6 +141,8 @@ class MetropolisTuner(Tuner):
         first = max(20, -(-(160 + 12 * self.dimension) // chains))
         longest = max(first, WINDOW_BYTES // (8 * chains * (self.dimension + 4)))
         pool: list[tuple[Array, float]] = []
+        spent, ess = 0, max(self.setting.target_ess, 1000, 25 * chains)
+        patience = PATIENCE * ess * max(self.dimension, 5)
         for length in doubling(first, longest, steps and steps - settling):
             blocks = []
             for block in split(length, 3 if self.needs_settling else 1):
@@ -150,7 +153,9 @@ class MetropolisTuner(Tuner):
                     self.apply()
             finished = self.learn(np.concatenate(blocks, axis=1), pool)
             self.apply()
-            if finished and steps is None:
+            spent += chains * length
+            # A density that no mixture fits is better found out by the checks than warmed up on.
+            if steps is None and (finished or (self.clusters and spent > patience)):
                 break
         if steps is None and self.needs_settling:
             settling = 4 * -(-SCALE_TRIALS // chains)
