@@ -8,7 +8,7 @@ def pyplot() -> ModuleType:
     try:
         import matplotlib.pyplot
     except ImportError as error:
-        raise ImportError("plots need matplotlib: pip install 'fastmcmc[plot]'") from error
+        raise ImportError("plots need matplotlib: pip install matplotlib") from error
     return matplotlib.pyplot
 
 

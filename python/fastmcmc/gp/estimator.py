@@ -15,7 +15,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "GaussianProcessRegressor needs scikit-learn 1.6 or later: pip install 'fastmcmc[sklearn]'"
+        "GaussianProcessRegressor needs scikit-learn 1.6 or later: pip install scikit-learn"
     ) from error
 
 

@@ -20,15 +20,15 @@ ARVIZ_NAMES = {
 }
 
 
-def optional(name: str, extra: str) -> ModuleType:
+def optional(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except ImportError as error:
-        raise ImportError(f"this needs {name}: pip install 'fastmcmc[{extra}]'") from error
+        raise ImportError(f"this needs {name}: pip install {name}") from error
 
 
 def to_dataframe(result: "Result") -> Any:
-    pandas = optional("pandas", "pandas")
+    pandas = optional("pandas")
     chains, draws, width = result.table.shape
     own = [*result.names, *result.extras_layout.labels]
 
@@ -57,7 +57,7 @@ def to_arviz(
     args: Sequence[Any],
     seed: Any,
 ) -> Any:
-    arviz = optional("arviz", "arviz")
+    arviz = optional("arviz")
     observed = {} if observed_data is None else by_name(observed_data, "y")
     name = next(iter(observed)) if len(observed) == 1 else "y"
     groups = {
@@ -91,7 +91,7 @@ def to_arviz(
     }
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(**datasets)
-    return optional("xarray", "arviz").DataTree.from_dict(datasets)
+    return optional("xarray").DataTree.from_dict(datasets)
 
 
 def sample_statistics(result: "Result") -> dict[str, Any]:
@@ -142,4 +142,4 @@ def as_dataset(
         sizes.update(zip(axes, array.shape, strict=True))
     labels = {axis: np.asarray(coords.get(axis, np.arange(size))) for axis, size in sizes.items()}
     attributes = {"inference_library": "fastmcmc"}
-    return optional("xarray", "arviz").Dataset(variables, labels, attributes)
+    return optional("xarray").Dataset(variables, labels, attributes)

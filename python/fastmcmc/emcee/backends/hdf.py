@@ -66,7 +66,7 @@ class HDFBackend(Backend):
         compression_opts: Any = None,
     ) -> None:
         if not find_spec("h5py"):
-            raise ImportError("HDFBackend needs h5py: pip install 'fastmcmc[hdf5]'")
+            raise ImportError("HDFBackend needs h5py: pip install h5py")
         super().__init__(dtype)
         self.filename, self.name, self.read_only = filename, name, read_only
         self.compression, self.compression_opts = compression, compression_opts
