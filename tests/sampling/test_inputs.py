@@ -194,6 +194,7 @@ def test_a_start_on_a_bound_and_bounds_that_stand_for_infinity():
         ({"log_prob": lambda x: None}, "got None"),
         ({"log_prob": lambda x: (0.0, 1.0)}, "got a tuple of float, float"),
         ({"log_prob": lambda x: (0.0, {"x": 1.0})}, "names of their own"),
+        ({"log_prob": lambda x: bell(x / 1e200), "x0": [1e200, 0]}, "Sample its log"),
         ({"log_prob": 3}, "must be a function"),
         ({"draws": 10**10}, "more than max_memory"),
     ],

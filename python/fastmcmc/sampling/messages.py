@@ -11,6 +11,7 @@ from fastmcmc.sampling.checks import describe
 from fastmcmc.sampling.options import Options
 from fastmcmc.sampling.stopping import Mixing
 
+LARGEST = 1e140
 FEWEST_KEPT = 100  # draws of each chain that the memory limit must have room for
 
 GO_ON = {
@@ -30,6 +31,16 @@ def require_memory(options: Options, store: DrawStore) -> None:
             f"{options.chains} chains of {draws:,} draws need {needed:.3g} bytes, more than "
             f"max_memory={options.max_memory:.3g}. Ask for fewer draws, with thin= for a run as "
             "long; give a checkpoint to keep them on the disk; or raise max_memory"
+        )
+
+
+def require_workable_size(positions: Array, space: Space) -> None:
+    """Tuning squares the coordinates."""
+    sizes = np.abs(positions).max(axis=0)
+    for i in np.flatnonzero(sizes > LARGEST):
+        raise ValueError(
+            f"{space.layout.labels[space.parameter_of[i]]} starts at a size of {sizes[i]:.0e}, "
+            f"beyond the {LARGEST:.0e} that can be tuned to. Sample its log, or use larger units"
         )
 
 

@@ -124,6 +124,7 @@ class Run:
         require_finite(rows[:, engine.target.dimension], problem.points, problem.layout)
         self.verify(rows[:2, self.space.first_column :])
         check_gradient(engine, self.space, rows, self.kernel)
+        messages.require_workable_size(rows[:, : engine.target.dimension], self.space)
         depth = self.kernel.depth
         self.survey = survey(
             engine,
