@@ -218,6 +218,8 @@ class AutomaticTuner(Tuner):
     def is_outdone(self, nuts: Trial) -> bool:
         """Whether it is so slow that the mixture is worth a trial before it is tuned further."""
         memory, needed = nuts.tuner.memory, self.setting.target_ess * nuts.draw_work
+        if nuts.tuner.is_misled and not memory["walled"]:
+            return False  # one more window settles that, and then no comparison is needed
         # No tuning removes a wall. Otherwise, divergences are reason enough to see it through.
         margin = (
             2 if memory["walled"] else math.inf if memory["divergence_rate"] else 1 / CURVED_HOPE
