@@ -14,7 +14,7 @@ from fastmcmc.adaptation.covariance import from_factor
 from fastmcmc.arguments import Array
 from fastmcmc.ellipse import Ellipse
 
-FREEDOMS = np.array([2.0, 3, 4, 6, 9, 14, 22, 35, 60, 100, 200])
+FREEDOMS = np.array([2.0, 4, 9, 22, 60, 200])
 ITERATIONS = 12
 FEW_CLUSTERS, MOST_CLUSTERS = 3, 16
 
@@ -143,7 +143,7 @@ class Fit:
         kept = fit.weights >= min(2 / effective, fit.weights.max())
         weights = fit.weights[kept] / fit.weights[kept].sum()
         fit = Fit(self.white, weights, fit.centres[kept], fit.scatters[kept], self.freedom)
-        best = max(FREEDOMS[::2], key=lambda freedom: fit.explain(freedom)[1])
+        best = max(FREEDOMS, key=lambda freedom: fit.explain(freedom)[1])
         freedom = safe_freedom(best, len(self.white))
         return Fit(self.white, weights, fit.centres, fit.scatters, freedom)
 

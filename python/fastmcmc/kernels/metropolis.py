@@ -13,13 +13,13 @@ from fastmcmc.adaptation.schedules import Fading, Windowed, doubling, split
 from fastmcmc.arguments import Array
 from fastmcmc.diagnostics import mixing
 from fastmcmc.kernels.contract import Evidence, Kernel, Setting, Tuner
+from fastmcmc.kernels.windows import FEWEST_STEPS, history_of, longest_window, watched
 from fastmcmc.optimize.survey import Depth
 from fastmcmc.proposals import Mixture, RandomWalk
 from fastmcmc.proposals.custom import as_proposal
 from mcmc_core.kernels.metropolis import Metropolis as Unit
 
 ACCEPTANCE, CHOICE = -2, -1  # columns of a unit's history
-WINDOW_BYTES = 2**25
 SCALE_TRIALS = 600  # proposals in each of the last blocks: their acceptance rate is known to 0.02
 CLUSTERING_WORK = 3e7  # nominal nanoseconds of sampling that it takes to repay a larger mixture
 CLOSE_FIT = 0.25  # effective draws a step; a fit that gives fewer may be missing a tail
@@ -124,30 +124,19 @@ class MetropolisTuner(Tuner):
         for unit in self.units:
             unit.use(self.native)
 
-    def history(self) -> Array:
-        """(chain, step, column). Under a random scan, chains are cut to the shortest."""
-        histories = [unit.history for unit in self.units]
-        steps = min(map(len, histories))
-        return np.array([history[:steps] for history in histories])
-
-    def block(self, steps: int) -> Iterator[int]:
-        for unit in self.units:
-            unit.watch(steps)
-        yield steps
-
     def warm_up(self, steps: int | None) -> Iterator[int]:
         chains = len(self.units)
         settling = 0 if steps is None else steps // 5 if self.needs_settling else 0
         first = max(20, -(-(160 + 12 * self.dimension) // chains))
-        longest = max(first, WINDOW_BYTES // (8 * chains * (self.dimension + 4)))
+        longest = longest_window(first, chains, self.dimension)
         pool: list[tuple[Array, float]] = []
         spent, ess = 0, max(self.setting.target_ess, 1000, 25 * chains)
         patience = PATIENCE * ess * max(self.dimension, 5)
         for length in doubling(first, longest, steps and steps - settling):
             blocks = []
             for block in split(length, 3 if self.needs_settling else 1):
-                yield from self.block(block)
-                blocks.append(self.history())
+                yield watched(self, block)
+                blocks.append(history_of(self))
                 self.tune_scales(blocks[-1])
                 if self.needs_settling:
                     self.apply()
@@ -160,8 +149,8 @@ class MetropolisTuner(Tuner):
         if steps is None and self.needs_settling:
             settling = 4 * -(-SCALE_TRIALS // chains)
         for index, block in enumerate(split(settling, 4)):
-            yield from self.block(block)
-            self.tune_scales(self.history(), 1 / max(1, index))
+            yield watched(self, block)
+            self.tune_scales(history_of(self), 1 / max(1, index))
             self.apply()
 
     @property
@@ -189,7 +178,7 @@ class MetropolisTuner(Tuner):
         memory, (chains, steps) = self.memory, history.shape[:2]
         narrow = self.schedule.widening(memory["windows"]) == 1
         memory["windows"] += 1
-        if steps < 8:
+        if steps < FEWEST_STEPS:
             return False
         positions = history[..., : self.dimension]
         rhat, bulk, tail = mixing(positions)
@@ -257,7 +246,7 @@ class MetropolisTuner(Tuner):
 
     def adapt(self) -> None:
         assert isinstance(self.schedule, Fading)
-        memory, history = self.memory, self.history()
+        memory, history = self.memory, history_of(self)
         gain = self.schedule.gain(memory["updates"])
         memory["updates"] += 1
         if history.shape[1] > 1:

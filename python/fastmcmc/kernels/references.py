@@ -8,7 +8,7 @@ import numpy as np
 
 from fastmcmc.arguments import Array
 from fastmcmc.kernels.contract import Setting
-from fastmcmc.parameters.layout import Layout
+from fastmcmc.problem import NO_EXTRAS
 from fastmcmc.targets.functions import python_target
 from fastmcmc.targets.model import Model
 from fastmcmc.tracing import trace_model
@@ -60,16 +60,16 @@ class Broad:
 
 def prior_target(log_prior: Callable[[Any], Any], setting: Setting) -> Target:
     """The user's function of the parameters, on free coordinates; native if it can be traced."""
-    space, no_extras = setting.space, Layout({}, is_dict=True)
+    space = setting.space
     model = Model(log_prior, space.layout)
-    plain = python_target(model, no_extras)
+    plain = python_target(model, NO_EXTRAS)
     points = space.to_parameters(np.array([region.position for region in setting.survey.regions]))
     if not np.isfinite(plain(points)[:, -1]).all():
         raise ValueError(
             "the reference must be finite wherever the posterior is, but is not at "
             f"{space.layout.describe(points[plain(points)[:, -1].argmin()])}"
         )
-    traced = trace_model(model, points[0], no_extras)
+    traced = trace_model(model, points[0], NO_EXTRAS)
     if traced.target is None:
         return space.wrap(plain)
     traced.verify(traced.target(points))

@@ -20,6 +20,7 @@ from fastmcmc.kernels.contract import Evidence, Kernel, Setting, Tuner
 from fastmcmc.kernels.default_mixture import default_mixture
 from fastmcmc.kernels.metropolis import Metropolis
 from fastmcmc.kernels.references import Broad, prior_target
+from fastmcmc.kernels.windows import watched
 from fastmcmc.optimize.survey import Depth, Peak, Survey
 from fastmcmc.parameters.layout import Layout
 from mcmc_core.kernels.tempering import Ladder
@@ -210,9 +211,7 @@ class TemperingTuner(CompositeTuner):
         for index, length in enumerate(lengths, 1):
             histories = []
             for block in super().warm_up(length):
-                for unit in self.units:
-                    unit.watch(block)
-                yield block
+                yield watched(self, block)
                 histories += [unit.history for unit in self.units]
             pairs, dimension = len(self.own["betas"]) - 1, self.setting.target.dimension
             refusals = np.vstack([history[:, -pairs:] for history in histories]).mean(axis=0)

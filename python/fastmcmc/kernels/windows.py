@@ -23,11 +23,19 @@ class Window:
     settled: bool
 
 
-def positions_of(tuner: Tuner) -> Array:
-    """(chain, step, coordinate), of the steps that every unit has watched."""
-    histories = [unit.history[:, : unit.dimension] for unit in tuner.units]
+def history_of(tuner: Tuner, columns: int | None = None) -> Array:
+    """(chain, step, column), of the steps that every unit has watched."""
+    histories = [unit.history[:, :columns] for unit in tuner.units]
     steps = min(map(len, histories))
     return np.array([history[:steps] for history in histories])
+
+
+def positions_of(tuner: Tuner) -> Array:
+    return history_of(tuner, tuner.units[0].dimension)
+
+
+def longest_window(first: int, chains: int, dimension: int) -> int:
+    return max(first, WINDOW_BYTES // (8 * chains * (dimension + 4)))
 
 
 def watched(tuner: Tuner, steps: int) -> int:
@@ -51,7 +59,7 @@ def windows(
     """
     chains = len(tuner.units)
     first = max(20, 160 // chains)
-    longest = max(first, WINDOW_BYTES // (8 * chains * (len(discrete) + 4)))
+    longest = longest_window(first, chains, len(discrete))
     for length in doubling(first, longest, steps):
         yield watched(tuner, length)
         positions = positions_of(tuner)
