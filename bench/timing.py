@@ -1,8 +1,16 @@
 """Times calls side by side and prints their ratios."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+
+# Peers get one BLAS thread, as the project does, and the BLAS kernels that suit the processor.
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if name not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+} | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 def time_calls(

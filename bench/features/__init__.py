@@ -1,0 +1,1 @@
+"""Every public feature beside its peer, at three sizes: python -m bench.features [area ...]."""
