@@ -1,4 +1,4 @@
-"""The kernel that `sample` uses when none is given: NUTS or the Metropolis mixture.
+"""The kernel for real parameters when none is given: NUTS or the Metropolis mixture.
 
 The choice rests on counted work in nominal nanoseconds, never on the clock, so a seed fixes it.
 """
@@ -51,10 +51,6 @@ class Automatic(Kernel):
     def tuner(
         self, setting: Setting, streams: np.ndarray, memory: dict[str, Any] | None = None
     ) -> Tuner:
-        if setting.space.discrete.any():
-            from fastmcmc.kernels.gibbs import Gibbs  # which leaves its real parameters to this
-
-            return Gibbs().tuner(setting, streams, memory)
         return AutomaticTuner(setting, streams, memory)
 
 

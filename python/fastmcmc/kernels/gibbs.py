@@ -77,6 +77,11 @@ class Gibbs(Kernel):
         return True
 
     @property
+    def starts_as_given(self) -> bool:
+        """Without blocks, it is the default kernel for a model with integers."""
+        return bool(self.blocks)
+
+    @property
     def uses_gradient(self) -> bool:
         kernels = [update for update in self.blocks.values() if isinstance(update, Kernel)]
         return not self.blocks or any(kernel.uses_gradient for kernel in kernels)

@@ -10,6 +10,7 @@ from typing import Any
 
 from fastmcmc.kernels.automatic import Automatic
 from fastmcmc.kernels.contract import Kernel
+from fastmcmc.kernels.gibbs import Gibbs
 from fastmcmc.notices import ConvergenceWarning, logger
 from fastmcmc.optimize.survey import Depth
 from fastmcmc.parameters.reading import read_parameters
@@ -146,7 +147,10 @@ def sample(
         )
         if len(points) > 1 and len(points) != options.chains:
             raise ValueError(f"x0 has {len(points)} points, but chains is {options.chains}")
-        kernel = checked_kernel(kernel, function, options, resume)
+        if kernel is None:
+            default = Gibbs() if (constraints.kinds == "integer").any() else Automatic()
+            kernel = resume.state.kernel if resume and resume.state else default
+        check_kernel(kernel, function, options)
         if resume is not None:
             resuming.require_same_run(resume, layout, constraints, kernel, options)
 
@@ -191,12 +195,8 @@ def sample(
     return result
 
 
-def checked_kernel(
-    kernel: Kernel | None, function: Function, options: Options, resume: Result | None
-) -> Kernel:
+def check_kernel(kernel: Kernel, function: Function, options: Options) -> None:
     """An argument that the kernel cannot honour is refused."""
-    if kernel is None:
-        kernel = resume.state.kernel if resume and resume.state else Automatic()
     if not isinstance(kernel, Kernel):
         raise TypeError(f"kernel must be a kernel, such as Metropolis(proposal); got {kernel!r}")
     require_whole(kernel)
@@ -205,7 +205,6 @@ def checked_kernel(
         raise ValueError(f"gradient was given, but this {name} kernel does not use one")
     if options.mode_search != 1 and kernel.depth < Depth.MODES:
         raise ValueError(f"mode_search was given, but this {name} kernel does not look for modes")
-    return kernel
 
 
 def finish(run: Run, resume: Result | None) -> Result:
