@@ -34,6 +34,9 @@ KINDS = {
     "slow": lambda rng, shape: autoregressive(rng, shape, 0.999),
     "repeating": repeating,
     "counts": lambda rng, shape: rng.poisson(3, shape) * 1.0,
+    "stuck above counts": lambda rng, shape: np.where(
+        np.arange(shape[1]) < 0.6 * shape[1], 9.0, rng.poisson(1, shape)
+    ),
     "signed zeros": lambda rng, shape: np.round(rng.normal(size=shape)),
     "heavy tails": lambda rng, shape: rng.standard_cauchy(shape),
     "apart": lambda rng, shape: rng.normal(np.arange(shape[0])[:, None], size=shape),
@@ -128,6 +131,7 @@ def test_each_column_stands_alone_in_any_layout_batch_or_thread(monkeypatch):
     x.flags.writeable = False
     alone = np.transpose([mixing(x[..., column].copy()) for column in range(19)])
     np.testing.assert_array_equal(mixing(x), alone)
+    monkeypatch.setattr(columns, "THREAD_VALUES", 1000)
     np.testing.assert_array_equal(mixing(np.asfortranarray(x), workers=3), alone)
     np.testing.assert_array_equal(rhat(x[..., :6].reshape(4, -1, 2, 3)), alone[0, :6].reshape(2, 3))
     monkeypatch.setattr(columns, "BATCH_VALUES", 20_000)

@@ -12,7 +12,7 @@ from mcmc_core.diagnostics.columns import MOST_DRAWS, ROWS, Columns
 
 FEWEST_DRAWS = 4  # each half of a chain needs a variance
 BATCH_VALUES = 1 << 23  # about a tenth of a second, after which Ctrl-C is heard
-THREAD_VALUES = 1 << 15  # less work than this does not pay for a thread
+THREAD_VALUES = 1 << 17  # about 2 ms; less work does not pay for a thread and its fresh memory
 
 
 def as_draws(draws: Any, name: str = "draws") -> Array:

@@ -154,7 +154,7 @@ cdef bint fold(Ranking* ranking, int count, Ranking* folded) noexcept nogil:
     cdef Py_ssize_t half = ranking.below[count] // 2
     cdef Py_ssize_t right = place_of(ranking, count, half), left = right - 1
     cdef double median = (value[place_of(ranking, count, half - 1)] + value[right]) / 2
-    cdef Py_ssize_t i, side, place
+    cdef Py_ssize_t i, side, place, low = 0, high = count - 1, middle = right
     if not isfinite(median):
         return False
     for i in range(count):
@@ -163,9 +163,14 @@ cdef bint fold(Ranking* ranking, int count, Ranking* folded) noexcept nogil:
     cdef uint64_t* bits = <uint64_t*>value
     memset(value - 1, 255, 8)
     memset(value + count, 255, 8)
-    for i in range(count):
+    # Each step waits for the last, so two merges overlap: from the median, and from the extremes.
+    for i in range((count + 1) // 2):
         side = bits[left] <= bits[right]
         place = left if side else right
         distance[i], folded_run[i] = value[place], run[place]
         left, right = left - side, right + 1 - side
+        side = (bits[low] > bits[high]) | (high < middle)
+        place = low if side else high
+        distance[count - 1 - i], folded_run[count - 1 - i] = value[place], run[place]
+        low, high = low + side, high - 1 + side
     return True
