@@ -14,7 +14,7 @@ from scipy import optimize
 
 import fastmcmc as fm
 from bench.timing import format_time, print_ratios, print_table, time_calls
-from fastmcmc.sampling import run
+from fastmcmc.sampling import warming
 from tests import posteriors
 
 SEEDS = 20
@@ -74,7 +74,7 @@ def weights():
 
 def survey():
     """What the first look costs within a default run, where `run` calls it."""
-    real, seen, rows = run.survey, [], []
+    real, seen, rows = warming.survey, [], []
 
     def timed(engine, *args, **options):
         started, before = time.perf_counter(), engine.evaluations
@@ -82,7 +82,7 @@ def survey():
         seen.append((time.perf_counter() - started, engine.evaluations - before, found.starts))
         return found
 
-    run.survey = timed
+    warming.survey = timed
     for make in (posteriors.kidiq, posteriors.ark, posteriors.eight_schools, posteriors.radon):
         seen.clear()
         model = make()
@@ -91,7 +91,7 @@ def survey():
                 model.sample(seed=seed, callback=lambda result: True)
         seconds, evaluations, starts = np.median(seen, axis=0)
         rows.append([make.__name__, format_time(seconds), f"{evaluations:,.0f}", f"{starts:.0f}"])
-    run.survey = real
+    warming.survey = real
     print_table(["model", "survey", "evaluations", "starts"], rows)
 
 

@@ -41,6 +41,8 @@ class Verbatim(str):
 
 def signature(name: str, value: Any) -> str:
     """The call, without annotations, whose spelling varies with the version of Python."""
+    fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+    hidden = {"self", *(field.name for field in fields if "internal" in field.metadata)}
     parameters = [
         parameter.replace(
             annotation=parameter.empty,
@@ -49,7 +51,7 @@ def signature(name: str, value: Any) -> str:
             else Verbatim(show_default(parameter.default)),
         )
         for parameter in inspect.signature(value).parameters.values()
-        if parameter.name != "self" and not parameter.name.startswith("_")
+        if parameter.name not in hidden and not parameter.name.startswith("_")
     ]
     return f"{name}{inspect.Signature(parameters)}"
 

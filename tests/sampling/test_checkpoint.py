@@ -17,7 +17,7 @@ import pytest
 
 import fastmcmc as fm
 from fastmcmc import draws, engine
-from fastmcmc.sampling import checkpoint, run
+from fastmcmc.sampling import checkpoint, placing, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastmcmc.ConvergenceWarning")
 
@@ -137,7 +137,7 @@ def test_an_interruption_during_the_replay_loses_nothing(path, eager, monkeypatc
     with pytest.raises(KeyboardInterrupt):
         sample(Density(300), checkpoint=path)
     before = path.read_bytes()
-    monkeypatch.setattr(run.placing, "scatter", lambda *_: 1 / 0)
+    monkeypatch.setattr(placing, "scatter", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         sample(checkpoint=path)
     assert path.read_bytes() == before

@@ -61,6 +61,13 @@ def test_the_time_limit_holds():
     assert doubted("max_time", bell, np.ones(3), **options).stop_reason == "max_time"
 
 
+@unchecked
+def test_the_time_limit_holds_after_the_chains_have_mixed():
+    kernel = fm.kernels.Tempering(round_trips=1e9)
+    options = {"target_ess": 100, "max_evaluations": 3e8, "max_memory": 1e7}
+    assert fm.sample(bell, [0], kernel=kernel, max_time=0.5, **options).stop_reason == "max_time"
+
+
 def test_the_memory_limit_thins_the_run():
     options = {"kernel": Metropolis(), "target_ess": 3000, "seed": 1}
     small = fm.sample(bell, np.ones(5), max_memory=1e6, **options)

@@ -14,8 +14,8 @@ from fastmcmc.adaptation.metric import rank_work
 from fastmcmc.kernels import divergences
 from fastmcmc.kernels.contract import Evidence, Kernel, Setting, Tuner
 from fastmcmc.kernels.default_mixture import default_mixture
-from fastmcmc.kernels.hamiltonian import NUTS
 from fastmcmc.kernels.metropolis import TAIL_ESS
+from fastmcmc.kernels.nuts import NUTS
 from fastmcmc.optimize.survey import Depth
 
 GRADIENT, MIXTURE = "NUTS", "the Metropolis mixture"

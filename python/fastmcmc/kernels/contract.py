@@ -106,7 +106,7 @@ class Kernel(ABC):
     A tuned kernel remembers in `box` which intervals its coordinates were mapped onto.
     """
 
-    box: Box | None = field(default=None, kw_only=True, repr=False)
+    box: Box | None = field(default=None, kw_only=True, repr=False, metadata={"internal": True})
 
     @property
     @abstractmethod

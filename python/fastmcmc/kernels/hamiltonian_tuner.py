@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
@@ -15,9 +15,7 @@ from fastmcmc.diagnostics import mixing
 from fastmcmc.ellipse import as_ellipse
 from fastmcmc.kernels import divergences
 from fastmcmc.kernels.contract import Evidence, Setting, Tuner
-
-if TYPE_CHECKING:
-    from fastmcmc.kernels.hamiltonian import Hamiltonian
+from fastmcmc.kernels.hamiltonian import Hamiltonian
 
 GAUSSIAN_GOAL, USUAL_GOAL, CURVED_GOAL = 0.72, 0.8, 0.87  # of acceptance
 CAUTIOUS_GOALS = (0.95, 0.99)  # tried after divergences
@@ -55,11 +53,12 @@ class HamiltonianTuner(Tuner):
 
     def __init__(
         self,
-        kernel: "Hamiltonian",
+        kernel: Hamiltonian,
         setting: Setting,
         streams: np.ndarray,
         memory: dict[str, Any] | None,
     ) -> None:
+        kernel.require_fit_for(setting)
         self.given, self.setting, self.dimension = kernel, setting, setting.target.dimension
         self.form = kernel.metric if kernel.learns_metric else None
         self.memory = memory or {
@@ -101,7 +100,7 @@ class HamiltonianTuner(Tuner):
         for unit in self.units:
             unit.use(metric, step_size, length)
 
-    def kernel(self) -> "Hamiltonian":
+    def kernel(self) -> Hamiltonian:
         return self.given.tuned(*self.trajectory(), self.memory["metric"])
 
     def trajectory(self) -> tuple[float, int]:

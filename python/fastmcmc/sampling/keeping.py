@@ -1,7 +1,5 @@
 """Taking a run's state, telling its checkpoint, and going on from a state that was taken."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from fastmcmc.draws import in_memory
@@ -10,12 +8,10 @@ from fastmcmc.result.state import State
 from fastmcmc.sampling import messages, reporting, sharing
 from fastmcmc.sampling.journal import Journal
 from fastmcmc.sampling.resuming import UNREADABLE, ResumeError
-
-if TYPE_CHECKING:
-    from fastmcmc.sampling.run import Run
+from fastmcmc.sampling.run import Run
 
 
-def save_state(run: "Run") -> None:
+def save_state(run: Run) -> None:
     """Between two steps of sampling. Outside a block, a new journal starts from here."""
     assert run.tuner is not None and run.survey is not None
     run.state = State(
@@ -39,7 +35,7 @@ def save_state(run: "Run") -> None:
         run.checkpoint.note_state(reporting.report(run, None), run.store, journal)
 
 
-def note_journal(run: "Run") -> None:
+def note_journal(run: Run) -> None:
     """Between two of the engine's answers."""
     if run.checkpoint and run.engine.journal:
         rows = [] if run.engine.latest is None else list(run.engine.latest)
@@ -48,7 +44,7 @@ def note_journal(run: "Run") -> None:
         run.checkpoint.note_journal(run.engine.evaluations, examples)
 
 
-def open_journal(run: "Run") -> None:
+def open_journal(run: Run) -> None:
     """Before the first evaluation. The file's journal is replayed only by the first attempt."""
     if (checkpoint := run.checkpoint) is None:
         return
@@ -60,7 +56,7 @@ def open_journal(run: "Run") -> None:
         checkpoint.adopt()
 
 
-def restore(run: "Run", earlier: Result, state: State) -> None:
+def restore(run: Run, earlier: Result, state: State) -> None:
     run.survey, run.state, run.next_look = state.survey, state, state.next_look
     try:
         run.tuner = run.kernel.tuner(run.setting(), run.streams, dict(state.memory))

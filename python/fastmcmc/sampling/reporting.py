@@ -1,18 +1,15 @@
 """From a run, finished or not, to its result."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastmcmc.result.result import Result
 from fastmcmc.sampling import messages
-
-if TYPE_CHECKING:
-    from fastmcmc.sampling.run import Run
+from fastmcmc.sampling.run import Run
 
 
-def report(run: "Run", reason: str | None) -> Result:
+def report(run: Run, reason: str | None) -> Result:
     store, size, problem = run.store, run.space.layout.size, run.problem
     judged = reason not in (None, "interrupted", "error") and store.steps >= store.thin
     doubts = run.doubts if judged else []
@@ -49,3 +46,13 @@ def report(run: "Run", reason: str | None) -> Result:
         survey=run.survey,
         state=run.state,
     )
+
+
+def result(run: Run, reason: str | None) -> Result:
+    """With the draws that a checkpoint has taken out of memory."""
+    result = report(run, reason)
+    if run.checkpoint and run.store.earlier:
+        table, state = run.checkpoint.table(), run.state
+        whole = state is not None and table.shape[1] >= state.steps // run.store.thin
+        return replace(result, table=table, state=state if whole else None)
+    return result

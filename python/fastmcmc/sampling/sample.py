@@ -16,7 +16,7 @@ from fastmcmc.optimize.survey import Depth
 from fastmcmc.parameters.reading import read_parameters
 from fastmcmc.problem import Function
 from fastmcmc.result.result import Result
-from fastmcmc.sampling import reporting, resuming, sharing
+from fastmcmc.sampling import drawing, reporting, resuming, sharing
 from fastmcmc.sampling.checkpoint import Checkpoint
 from fastmcmc.sampling.coordinates import space_for
 from fastmcmc.sampling.options import Options
@@ -212,7 +212,7 @@ def finish(run: Run, resume: Result | None) -> Result:
     _unfinished.clear()
     try:
         try:
-            return run.go(resume)
+            return drawing.go(run, resume)
         except InfiniteDensity as infinite:
             point = run.space.layout.describe(infinite.args[0][run.space.first_column :])
             advice = "it must be finite, or -inf to reject"
@@ -230,7 +230,7 @@ def finish(run: Run, resume: Result | None) -> Result:
                 run.checkpoint.finish(reporting.report(run, reason), judged=False)
         except OSError as failure:
             error.add_note(f"fastmcmc: {failure}")
-        result = run.result(reason)
+        result = reporting.result(run, reason)
         vars(error)["result"] = result
         _unfinished.append(result)
         if count := result.table.shape[1]:
