@@ -1,10 +1,12 @@
 """What must stay a callback, what the trace must notice, and the box that it may infer."""
 
+import gc
 import math
 import random
 import subprocess
 import sys
 import time
+import tracemalloc
 import types
 import warnings
 
@@ -353,3 +355,33 @@ def test_a_singular_point_does_not_end_the_native_run():
     for each in raising, catching:
         assert each([0.9, 0.0]) == pytest.approx(correlated([0.9, 0.0]))
         assert each.native
+
+
+def test_large_data_are_read_in_place_and_freed_with_the_trace():
+    def log_prob(t, x, y):
+        return np.sum(y * t[0] - np.exp(t[1] * x))
+
+    data = np.random.default_rng(0).random((8, 100_000))
+    traced(log_prob, *data[:2, :9])
+    gc.disable()
+    tracemalloc.start()
+    try:
+        kept = []
+        for x, y in data.reshape(4, 2, -1):  # an array that ends at the end of a page is copied
+            result = traced(log_prob, x, y)
+            kept.append(tracemalloc.get_traced_memory()[0])
+        result = fm.trace(log_prob, X0, (x, y))
+        del result
+        left = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert min(kept) < x.nbytes / 4 and left < x.nbytes / 4
+
+
+def test_a_snapshot_outlasts_a_change_to_large_data():
+    x = np.linspace(0, 1, 10_000)
+    snapshot = fm.trace(lambda t: np.exp(t[0] * x).sum(), X0)
+    before = snapshot(X0)
+    x[:] = 0
+    assert snapshot(X0) == before

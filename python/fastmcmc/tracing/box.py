@@ -39,7 +39,7 @@ def find_box(
         for guards in (walls, branches)
     )
     box = finder.bounds([*passed, *claims, (value, ABOVE)])
-    before = finder.bounds(passed)
+    before = finder.bounds(passed) if claims else box
     for condition, claim in claims:
         if np.isinf(box).all():
             break
@@ -57,10 +57,6 @@ def _hull(a: Box, b: Box) -> Box:
         if (box[0] > box[1]).any():
             return other
     return np.minimum(a[0], b[0]), np.maximum(a[1], b[1])
-
-
-def _constant(node: Node) -> Any:
-    return None if is_variable(node) else node.value
 
 
 def _is_impossible(value: Any, claim: str) -> Any:
@@ -92,7 +88,7 @@ class _Finder:
         while stack:
             node, claim = stack.pop()
             if not is_variable(node):
-                if np.any(_is_impossible(getattr(node, "value", node), claim)):
+                if _is_impossible(getattr(node, "value", node), claim).any():
                     return np.full(self.dimension, np.inf), np.full(self.dimension, -np.inf)
             elif (node, claim) not in seen:
                 seen.add((node, claim))
@@ -120,7 +116,7 @@ class _Finder:
         for arm, other in (args[1], cases[1]), (args[2], cases[0]):
             if claim == ABOVE and arm.op.name == "minimum":  # of -inf and something that may be NaN
                 arm = arm.args[1]
-            if not is_variable(arm) and np.all(_is_impossible(arm.value, claim)):
+            if not is_variable(arm) and _is_impossible(arm.value, claim).all():
                 return other
         return self._either(node, claim, cases, box)
 
@@ -138,7 +134,7 @@ class _Finder:
             return [
                 (a, claim)
                 for a, b in (args, args[::-1])
-                if np.all(np.greater(_constant(b) if not is_variable(b) else 0, 0))
+                if not is_variable(b) and np.greater(b.value, 0).all()
             ]
         if name == "log" and args[0].op.name in ("where", "exp"):
             return [(args[0], POSITIVE)]
@@ -176,7 +172,7 @@ class _Finder:
         if (
             holds
             and not is_upper
-            and (name in ("less", "greater") or np.all(np.isfinite(limit.value)))
+            and (name in ("less", "greater") or np.isfinite(limit.value).all())
         ):
             return [(x, ABOVE)]
         return []
@@ -185,7 +181,8 @@ class _Finder:
         """Take in that `x` is at most `limit`, or at least. Parameters are never NaN."""
         name, places = x.op.name, graph.coordinates(x)
         if places is not None:
-            places, limit = np.broadcast_arrays(places, limit)
+            if not isinstance(limit, float):
+                places, limit = np.broadcast_arrays(places, limit)
             (np.fmin if is_upper else np.fmax).at(box[is_upper], places, limit)
         elif name == "negative" or (name == "absolute" and is_upper):
             self._bound(x.args[0], np.negative(limit), not is_upper, box)

@@ -1,6 +1,7 @@
 """Running a model in the interpreter until one path of it is known."""
 
 import ast
+import math
 import os
 from collections.abc import Container
 from dataclasses import dataclass
@@ -15,8 +16,7 @@ from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import LibraryFailure, Raised, Refusal, Restart
 from fastmcmc.tracing.graph import Guard, Path, Value
 from fastmcmc.tracing.language.interpreter import Interpreter
-from fastmcmc.tracing.language.objects import MAPPINGS
-from fastmcmc.tracing.language.outside import Outside
+from fastmcmc.tracing.language.outside import MAPPINGS, Outside
 from fastmcmc.tracing.values.arrays import open_buffer
 from fastmcmc.tracing.values.control import CURRENT
 from fastmcmc.tracing.values.traced import (
@@ -59,13 +59,16 @@ class Outcome:
 class Runner:
     """Traces the paths of one model into one graph."""
 
-    def __init__(self, model: Model, extras: Layout) -> None:
+    def __init__(self, model: Model, extras: Layout, *, snapshot: bool) -> None:
         self.model, self.extras = model, extras
         self.graph = graph.Graph(model.layout.size)
-        self.outside = Outside(open_buffer)
+        self.outside = Outside(open_buffer, snapshot=snapshot)
         self._guarded: set[ast.AST | None] = set()
         code = getattr(model.function, "__code__", None)
         self.place = f"{code.co_filename}, line {code.co_firstlineno}: " if code else ""
+
+    def __del__(self) -> None:
+        self.graph.clear()
 
     def rejecting(self, point: Array, outcome: Outcome) -> set[Guard]:
         """The first guards of a path, as long as failing each one just gives -inf."""
@@ -115,7 +118,7 @@ class Runner:
             args = (self._parameters(run, point), *adopt(tuple(model.args)))
             kwargs = {name: adopt(value) for name, value in model.kwargs.items()}
             last = self._finish(run.call(adopt(model.function), args, kwargs, is_last=True))
-            self.outside.check_writes(is_finite=bool(np.isfinite(_taken(control, last).row[0])))
+            self.outside.check_writes(is_finite=math.isfinite(_taken(control, last).row[0]))
         except Raised as raised:
             control.must_be_live()
             reason, raises = f"it raises {type(raised.error).__name__}", True
@@ -156,10 +159,12 @@ class Runner:
         return run.control.made(named)
 
     def _finish(self, returned: Any) -> Result:
+        shapes = self.extras.shapes
+        if not shapes and isinstance(concrete(returned), float):
+            return Result(real_symbol(returned), (), np.array([concrete(returned)]))
         value, named = (
             returned if type(returned) is tuple and len(returned) == 2 else (returned, {})
         )
-        shapes = self.extras.shapes
         if type(named) not in MAPPINGS or (named and named.keys() != shapes.keys()):
             raise Refusal("its extra outputs are not those of the first call")
         parts = with_fixed_length(gather([value, *(named[name] for name in shapes if named)], []))

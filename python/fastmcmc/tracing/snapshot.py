@@ -29,7 +29,7 @@ class TracedFunction:
         returned = call(model, point)
         read_values(split(returned)[0], 1)
         self._model = model
-        self._traced = trace_model(model, point, extras_layout(returned))
+        self._traced = trace_model(model, point, extras_layout(returned), snapshot=True)
         self.reason = self._traced.reason
         self.bounds = tuple(map(model.layout.unpack, self._traced.box))
 

@@ -27,14 +27,13 @@ class TracedModel:
 
     target: Program | None = None
 
-    def __init__(self, model: Model, point: Array, extras: Layout) -> None:
-        self._model, self._extras = model, extras
-        self._runner = Runner(model, extras)
-        self._paths, self._library_failures = 1, 0
-        outcome = self._runner.trace(point)
-        self._runner.outside.settled = True
+    def __init__(self, model: Model, point: Array, extras: Layout, snapshot: bool) -> None:
+        runner = Runner(model, extras, snapshot=snapshot)
+        self._checker = checker = _Checker(runner)
+        outcome = runner.trace(point)
+        runner.outside.settled = True
         self.reason = outcome.reason
-        walls = self._runner.rejecting(point, outcome)
+        walls = runner.rejecting(point, outcome)
         branches = [guard for guard in outcome.branches if guard not in walls]
         self.box = find_box(outcome.path.value, walls, branches, model.layout.size)
         if self.reason is None and not set(np.geterr().values()) <= {"ignore", "warn"}:
@@ -42,12 +41,12 @@ class TracedModel:
         if self.reason is not None:
             return
         try:
-            program = Program(self._runner.graph, outcome.path, self._on_miss, outputs=extras.size)
+            program = Program(runner.graph, outcome.path, checker.on_miss, outputs=extras.size)
             row = program(point[None])[0, len(point) :]
             # A real call would leave its scratch values in the user's objects.
-            uses_scratch = self._runner.outside.scratch or self._runner.outside.buffers
+            uses_scratch = runner.outside.scratch or runner.outside.buffers
             if not (uses_scratch and outcome.row is not None and _agree(row, outcome.row, 0.0)):
-                self._check(point, row)
+                checker.check(point, row)
             self.target = program
         except (NativeFailure, TooLargeError) as failure:
             self.reason = str(failure)
@@ -56,16 +55,25 @@ class TracedModel:
     def verify(self, rows: Array) -> None:
         """Raise `NativeFailure` unless the Python function agrees with these rows of the target."""
         assert self.target is not None
-        size = self._model.layout.size
+        size = self.target.dimension
         with self.target.lock:
             for row in rows:
-                self._check(row[:size], row[size:])
+                self._checker.check(row[:size], row[size:])
 
     def is_stale(self) -> bool:
         """Whether any global, attribute or data that the trace read has changed since."""
-        return self._runner.outside.has_changed()
+        return self._checker.is_stale()
 
-    def _on_miss(self, position: Array) -> Path | Array:
+
+class _Checker:
+    """Compares rows with the Python function, and gives the program its later paths."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._model, self._extras = runner, runner.model, runner.extras
+        self.is_stale = runner.outside.has_changed
+        self._paths, self._library_failures = 1, 0
+
+    def on_miss(self, position: Array) -> Path | Array:
         position = np.array(position)
         outcome = self._runner.trace(position)
         if outcome.raises:
@@ -87,25 +95,30 @@ class TracedModel:
         if any(bool(evaluate(condition)) != taken for condition, taken in path.guards):
             return self._call(position)  # rounding has decided a branch
         parts = [np.ravel(evaluate(part)) for part in (path.value, *path.outputs)]
-        self._check(position, np.concatenate(parts))
+        self.check(position, np.concatenate(parts))
         return path
 
+    @np.errstate(all="ignore")
     def _call(self, position: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return read_rows(call(self._model, position), self._extras)
+        returned = call(self._model, position)
+        if isinstance(returned, float) and not self._extras.size:
+            return np.array([returned])
+        return read_rows(returned, self._extras)
 
-    def _check(self, position: Array, row: Array) -> None:
+    def check(self, position: Array, row: Array) -> None:
         try:
             expected = self._call(position)
         except Exception as error:
             raise NativeFailure(
                 f"{self._runner.place}it raises {error!r}, unlike its trace"
             ) from error
-        if not (_agree(row, expected, 0.0) or self._within_rounding(position, row, expected)):
-            raise NativeFailure(
-                f"{self._runner.place}it gives {expected[: len(row)].tolist()[:4]} and its trace "
-                f"{row.tolist()[:4]} at {self._model.layout.describe(position)}"
-            )
+        if _agree(row, expected, 0.0) or self._within_rounding(position, row, expected):
+            return
+        cause = ", as its data have changed since it was traced" if self.is_stale() else ""
+        raise NativeFailure(
+            f"{self._runner.place}it gives {expected[: len(row)].tolist()[:4]} and its trace "
+            f"{row.tolist()[:4]} at {self._model.layout.describe(position)}{cause}"
+        )
 
     def _within_rounding(self, position: Array, row: Array, expected: Array) -> bool:
         """Whether the last bits of the position move the function as much.
@@ -142,6 +155,12 @@ def _agree(row: Array, expected: Array, slack: Array | float) -> bool:
     return bool((near | (row == expected) | (np.isnan(row) & np.isnan(expected))).all())
 
 
-def trace_model(model: Model, point: Array, extras: Layout) -> TracedModel:
-    """Trace a model at a flat point where it is finite. An untraceable one is no error."""
-    return TracedModel(model, np.array(point, dtype=float), extras)
+def trace_model(
+    model: Model, point: Array, extras: Layout, *, snapshot: bool = False
+) -> TracedModel:
+    """Trace a model at a flat point where it is finite. An untraceable one is no error.
+
+    The target reads large arrays in place, so it means nothing once the model `is_stale`. That of
+    a `snapshot` has its own copies.
+    """
+    return TracedModel(model, np.array(point, dtype=float), extras, snapshot)

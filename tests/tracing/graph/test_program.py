@@ -87,16 +87,6 @@ def test_forks_on_threads_share_their_paths():
     assert tracer.misses == 12
 
 
-def test_paths_can_be_added_beforehand():
-    tracer = Tracer()
-    program = tracer.program([0.5, 1, 0])
-    for position in POINTS:
-        program.add(tracer(position))
-    tracer.misses = 0
-    check(program, reference, POINTS)
-    assert (tracer.misses, len(program.paths)) == (0, 12)
-
-
 def one_guard(on_miss, build=lambda x: 2 * x):
     graph = g.Graph(1)
     x = g.element(graph.position, 0)

@@ -94,25 +94,6 @@ class _Tree:
             branch.exits[guard] = onward
         return onward
 
-    def add(self, path: Path) -> None:
-        ways, branch = dict(path.guards), self.root
-        while True:
-            guards = branch.path.guards
-            differing = (
-                k
-                for k in range(branch.first_guard, len(guards))
-                if ways.get(guards[k].condition, guards[k].taken) != guards[k].taken
-            )
-            guard = next(differing, None)
-            if guard is None:
-                return
-            if guard not in branch.exits:
-                onward = self.grow(path, branch.known_after(guard))
-                if onward.lasting:
-                    branch.exits[guard] = onward
-                return
-            branch = branch.exits[guard]
-
 
 class Program(Interpreter):
     """The target for a function of which one `path` has been traced.
@@ -160,11 +141,6 @@ class Program(Interpreter):
     def paths(self) -> list[Path]:
         """All that have joined the program, in any of its forks."""
         return list(self._tree.paths)
-
-    def add(self, path: Path) -> None:
-        """Add a path before any point has missed it. A known path changes nothing."""
-        with self.lock:
-            self._tree.add(path)
 
     def link(self, branch: _Branch, gradient: bool) -> np.ndarray:
         with self.lock:

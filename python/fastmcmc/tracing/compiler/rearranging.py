@@ -14,14 +14,9 @@ from fastmcmc.tracing.graph.elementwise import (
     SQUARE,
     SUBTRACT,
     WHERE,
-    apply,
     elementwise,
-    equal,
     isfinite,
-    isnan,
-    log,
     log1p,
-    square,
     where,
 )
 from fastmcmc.tracing.graph.factorizations import SOLVE, solve, solve_triangular
@@ -29,6 +24,7 @@ from fastmcmc.tracing.graph.indexing import FILL, VIEW, transpose, view
 from fastmcmc.tracing.graph.node import CONSTANT, Node, Operation, Value, build, is_variable, plain
 from fastmcmc.tracing.graph.products import EXPAND, matmul
 from fastmcmc.tracing.graph.reductions import summing, total
+from fastmcmc.tracing.graph.special import apply
 
 MAX_DEPTH = 10
 MAX_TERMS = 40
@@ -149,22 +145,11 @@ def _by_inverse(inverse: np.ndarray, matrix: Node, right: Node) -> Value:
     return matmul(inverse, right) if condition < 1e5 else None
 
 
-def _times_log(a: Node, b: Node, logarithm: Value) -> Value:
-    if a.op is CONSTANT and np.all(a.value != 0):
-        return a * logarithm
-    return where(equal(a, 0.0) & ~isnan(b), 0.0, a * logarithm) if a.op is CONSTANT else None
-
-
 RULES: Rules = {
     "sum": lambda node, x: _Sum(x.size).of(x),
-    "square": lambda node, x: (
-        square(x.args[0]) + square(x.args[1]) if x.op.name == "hypot" else None
-    ),
     "matmul": _product_with_inverse,
     "solve_triangular": _constant_triangle,
     "solve": _constant_matrix,
-    "special.xlogy": lambda node, a, b: _times_log(a, b, log(b)),
-    "special.xlog1py": lambda node, a, b: _times_log(a, b, log1p(b)),
     "special.log1p": lambda node, x: log1p(x),
     "special.expm1": lambda node, x: apply(np.expm1, x),
     "special.log_expit": lambda node, x: -apply(np.logaddexp, 0.0, -x),

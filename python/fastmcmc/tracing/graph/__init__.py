@@ -11,10 +11,8 @@ and complex numbers are the business of the caller. `TooLargeError` is raised pa
     target = Program(graph, Path([Guard(scale > 0, True)], value), on_miss)  # in tracing.compiler
 """
 
-from fastmcmc.tracing.graph import special  # noqa: F401
 from fastmcmc.tracing.graph.calls import call
 from fastmcmc.tracing.graph.elementwise import (
-    apply,
     equal,
     exp,
     isfinite,
@@ -68,6 +66,7 @@ from fastmcmc.tracing.graph.node import (
 from fastmcmc.tracing.graph.paths import Guard, OnMiss, Path
 from fastmcmc.tracing.graph.products import matmul, recurrence, sparse_product
 from fastmcmc.tracing.graph.reductions import accumulate, reduce, total
+from fastmcmc.tracing.graph.special import apply
 
 __all__ = [
     "Evaluator",

@@ -49,12 +49,18 @@ def elementwise(op: Operation, *values: Value, params: Any = None) -> Value:
     else:
         arrays = np.broadcast_arrays(*map(plain, values))
         return build(op, arrays, arrays[0].shape, params)
-    args = tuple([value if type(value) is Node else graph.wrap(value) for value in values])
+    args = tuple(map(graph.wrap, values))
     shape: tuple[int, ...] = ()
+    is_ready = True
     for arg in args:
-        if arg.shape and arg.shape != shape:
-            shape = np.broadcast_shapes(shape, arg.shape) if shape else arg.shape
-    if shape:
+        if arg.shape:
+            if not shape:
+                shape = arg.shape
+            elif arg.shape != shape:
+                shape, is_ready = np.broadcast_shapes(shape, arg.shape), False
+            if arg.size < 2 or arg.op is FILL or (arg.op is CONSTANT and arg.params):
+                is_ready = False
+    if not is_ready:
         size = math.prod(shape)
         if size == 0:
             return np.zeros(shape)
@@ -86,7 +92,7 @@ def number(node: Node) -> float | None:
 
 
 def supports(ufunc: Ufunc) -> bool:
-    """Whether `apply` takes this ufunc."""
+    """Whether `special.apply` takes this ufunc."""
     return ufunc in UFUNCS or loop_of(ufunc) is not None
 
 
@@ -103,16 +109,8 @@ def loop_of(function: Ufunc) -> tuple[int, ...] | None:
     return loop and (*loop, ufunc.nin, outputs, index)
 
 
-def apply(ufunc: Ufunc, *values: Value) -> Value:
-    """`ufunc(*values)` in float64, for a ufunc of NumPy or SciPy that `supports` accepts."""
-    op = UFUNCS.get(ufunc)
-    if op is None:
-        from fastmcmc.tracing.graph.special import define_other
-
-        op = define_other(ufunc)
-    if len(values) != ufunc.nin:
-        raise TypeError(f"{ufunc.__name__} takes {ufunc.nin} arguments, got {len(values)}")
-    return elementwise(op, *values)
+def _defined(ufunc: np.ufunc, *values: Value) -> Value:
+    return elementwise(UFUNCS[ufunc], *values)
 
 
 Rule = Callable[..., Value] | None
@@ -163,7 +161,7 @@ DIVIDE = define(np.divide, lambda y, a, b: 1.0 / b, lambda y, a, b: -(y * (1.0 /
 NEGATIVE = define(np.negative, _minus_one)
 SQUARE = define(np.square, lambda y, x: 2.0 * x)
 SQRT = define(np.sqrt, lambda y, x: 0.5 * (1.0 / y), cost=0.3, masks=True)
-ABSOLUTE = define(np.absolute, lambda y, x: apply(np.sign, x))
+ABSOLUTE = define(np.absolute, lambda y, x: _defined(np.sign, x))
 MAXIMUM = define(np.maximum, lambda y, a, b: a >= b, lambda y, a, b: a < b, masks=True)
 MINIMUM = define(np.minimum, lambda y, a, b: a <= b, lambda y, a, b: a > b, masks=True)
 WHERE = define(np.where, None, lambda y, c, a, b: truth(c), lambda y, c, a, b: ~c, masks=True)
@@ -185,15 +183,15 @@ _TRUTH_VALUED = {*COMPARISONS, AND, OR, XOR, NOT, ISNAN, ISINF, ISFINITE, SIGNBI
 for _ufunc in (np.floor, np.ceil, np.trunc, np.rint, np.sign):
     define(_ufunc, None, steps=True)
 define(np.floor_divide, None, None, steps=True, cost=LOOP_COST)
-define(np.heaviside, None, lambda y, a, b: apply(np.equal, a, 0.0), steps=True, cost=2.0)
-define(np.remainder, _one, lambda y, a, b: apply(np.rint, (y - a) / b), steps=True, cost=0.5)
-define(np.fmod, _one, lambda y, a, b: apply(np.rint, (y - a) / b), steps=True, cost=LOOP_COST)
-define(np.copysign, lambda y, a, b: apply(np.sign, a) * apply(np.sign, y), None, cost=1.0)
+define(np.heaviside, None, lambda y, a, b: _defined(np.equal, a, 0.0), steps=True, cost=2.0)
+define(np.remainder, _one, lambda y, a, b: _defined(np.rint, (y - a) / b), steps=True, cost=0.5)
+define(np.fmod, _one, lambda y, a, b: _defined(np.rint, (y - a) / b), steps=True, cost=LOOP_COST)
+define(np.copysign, lambda y, a, b: _defined(np.sign, a) * _defined(np.sign, y), None, cost=1.0)
 for _extreme in (np.fmax, np.fmin):
     define(
         _extreme,
-        lambda y, a, b: apply(np.equal, y, a),
-        lambda y, a, b: apply(np.not_equal, y, a),
+        lambda y, a, b: _defined(np.equal, y, a),
+        lambda y, a, b: _defined(np.not_equal, y, a),
         masks=True,
         cost=0.3,
     )

@@ -6,12 +6,13 @@ None of them raises. Failure is a value, which a guard can test.
 import numpy as np
 import scipy
 
-from fastmcmc.tracing.graph.elementwise import apply, equal, isnan, log, where
+from fastmcmc.tracing.graph.elementwise import equal, isnan, log, where
 from fastmcmc.tracing.graph.indexing import element, take, transpose, view
 from fastmcmc.tracing.graph.instruction import Instruction
 from fastmcmc.tracing.graph.node import Node, Operation, Value, build, shape_of, size_of
 from fastmcmc.tracing.graph.products import PRODUCT_COST, matmul
 from fastmcmc.tracing.graph.reductions import reduce, total
+from fastmcmc.tracing.graph.special import apply
 
 
 def _order(matrix: Value, right: Value = None) -> int:

@@ -323,7 +323,7 @@ def coordinates(x: Value) -> np.ndarray | None:
     if x.op not in (VIEW, GATHER, FILL, CONCATENATE):
         return None
     if x.op is VIEW and x.args[0].op is POSITION:
-        return x.params + flat_indices(x.shape)
+        return np.arange(x.params, x.params + x.size).reshape(x.shape)
     parts = [coordinates(arg) for arg in x.args]
     if any(part is None for part in parts):
         return None

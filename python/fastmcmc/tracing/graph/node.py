@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,13 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from fastmcmc.tracing.graph.instruction import Instruction
 from mcmc_core.program.control import address
-
-if TYPE_CHECKING:
-    from fastmcmc.tracing.graph.instruction import Instruction
 
 MAX_NODES = 300_000
 MAX_ELEMENTS = 100_000_000  # in one array
+LEAST_SHARED = 4096  # elements in a constant that is not worth a copy
 
 Shape: TypeAlias = tuple[int, ...]
 # A Node, or a constant: a real number, a bool or an array of those.
@@ -101,6 +101,10 @@ class Graph:
     def __len__(self) -> int:
         return len(self._nodes)
 
+    def clear(self) -> None:
+        """Forget the nodes, which refer to the graph, so that their arrays are freed at once."""
+        vars(self).clear()
+
     @contextmanager
     def compiling(self) -> Iterator[None]:
         """Nodes that the compiler adds are a bounded multiple of the rest, and are not counted."""
@@ -126,7 +130,7 @@ class Graph:
         """
         if type(value) is Node:
             return value
-        if not isinstance(value, float | int):
+        if not isinstance(value, (float, int)):
             array = np.asarray(value)
             if array.dtype.kind not in "fiub":
                 raise TypeError(f"expected real numbers, got {array.dtype}")
@@ -143,31 +147,28 @@ class Graph:
     def table(self, array: np.ndarray, dtype: type) -> Node:
         """A constant array of 8-byte items. Its `params` tells whether they are all the same."""
         checked_size(array.shape)
-        bits = np.ascontiguousarray(array, dtype).reshape(-1).view(np.int64)
-        sample = bits[:: 1 + bits.size // 32].tobytes()
-        key = (dtype, array.shape, sample, int(bits.sum()))
-        similar = self._arrays.setdefault(key, [])
+        if not _can_share(array, dtype):
+            copy = aligned_zeros(array.size, dtype).reshape(array.shape)
+            copy[...] = array
+            array = copy
+        bits = array.reshape(-1).view(np.int64)
+        similar = self._arrays.setdefault((dtype, array.shape, zlib.crc32(bits.data)), [])
         for node in similar:
             if (node.value.reshape(-1).view(np.int64) == bits).all():
                 return node
-        uniform = bool(sample) and sample[8:] == sample[:-8] and bool((bits == bits[0]).all())
-        node = Node(self, CONSTANT, (), array.shape, uniform)
-        node.value = (bits if _can_share(bits) else padded(bits)).view(dtype).reshape(array.shape)
+        uniform = bits.size > 0 and bits[0] == bits[-1] and (bits == bits[0]).all()
+        node = Node(self, CONSTANT, (), array.shape, bool(uniform))
+        node.value = array
         similar.append(node)
         return node
 
 
-def _can_share(flat: np.ndarray) -> bool:
+def _can_share(array: np.ndarray, dtype: type) -> bool:
     """Whether it is large and read-only, and a vector read at its end stays on the same page."""
-    if flat.size < 4096 or flat.flags.writeable:
+    if array.size < LEAST_SHARED or array.flags.writeable:
         return False
-    return (address(flat) + flat.nbytes - 1) % 4096 < 4096 - 64
-
-
-def padded(flat: np.ndarray) -> np.ndarray:
-    copy = aligned_zeros(flat.size, flat.dtype)
-    copy[:] = flat
-    return copy
+    is_ready = array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned
+    return is_ready and (address(array) + array.nbytes - 1) % 4096 < 4096 - 64
 
 
 def aligned_zeros(size: int, dtype: Any = np.float64) -> np.ndarray:

@@ -1,9 +1,10 @@
-"""The derivatives of transcendental functions, from NumPy and from scipy.special."""
+"""Any ufunc of NumPy or scipy.special as an operation, with the derivatives that are known."""
 
 import math
 from typing import Any
 
 import numpy as np
+import scipy
 
 from fastmcmc.tracing.graph.elementwise import (
     LOOP_COST,
@@ -11,7 +12,6 @@ from fastmcmc.tracing.graph.elementwise import (
     Output,
     Rule,
     Ufunc,
-    apply,
     define,
     elementwise,
     exp,
@@ -27,6 +27,14 @@ from fastmcmc.tracing.graph.node import Node, Operation, Value, is_variable
 
 LN2, LN10 = math.log(2), math.log(10)
 ROOT_PI, ROOT_2PI = math.sqrt(math.pi), math.sqrt(2 * math.pi)
+
+
+def apply(ufunc: Ufunc, *values: Value) -> Value:
+    """`ufunc(*values)` in float64, for a ufunc of NumPy or SciPy that `supports` accepts."""
+    if len(values) != ufunc.nin:
+        raise TypeError(f"{ufunc.__name__} takes {ufunc.nin} arguments, got {len(values)}")
+    return elementwise(UFUNCS.get(ufunc) or _define_other(ufunc), *values)
+
 
 # exp(-|a - b|), and 1 for equal infinities.
 DECAY = define(lambda a, b: np.exp(np.where(a == b, 0.0, -abs(a - b))), name="decay", cost=0.3)
@@ -84,15 +92,11 @@ _NUMPY: dict[str, tuple[Rule, ...]] = {
 
 
 def _scipy(name: str, *values: Value) -> Value:
-    from scipy import special
-
-    return apply(getattr(special, name), *values)
+    return apply(getattr(scipy.special, name), *values)
 
 
 def _airy(index: int, x: Value) -> Value:
-    from scipy import special
-
-    return apply(Output(special.airy, index), x)
+    return apply(Output(scipy.special.airy, index), x)
 
 
 def _over_x(ufunc: np.ufunc) -> Rule:
@@ -101,9 +105,7 @@ def _over_x(ufunc: np.ufunc) -> Rule:
 
 
 def _trigamma(x: Value) -> Value:
-    from scipy.special import _ufuncs
-
-    return apply(_ufuncs._zeta, 2.0, x)
+    return apply(scipy.special._ufuncs._zeta, 2.0, x)
 
 
 def _gamma_density(a: Node, x: Node) -> Value:
@@ -231,7 +233,7 @@ _SCIPY: dict[str, tuple[Rule, ...]] = {
 }
 
 
-def define_other(ufunc: Ufunc) -> Operation:
+def _define_other(ufunc: Ufunc) -> Operation:
     """The operation for a ufunc that is met for the first time."""
     if not supports(ufunc):
         raise TypeError(f"{ufunc.__name__} has no loop from real numbers to one real number")
@@ -239,10 +241,9 @@ def define_other(ufunc: Ufunc) -> Operation:
     if getattr(np, name, None) is ufunc:
         rules, cost = _NUMPY.get(name), LOOP_COST / 3
     else:
-        from scipy.special import _ufuncs
-
         whole = ufunc.ufunc if isinstance(ufunc, Output) else ufunc
-        rules = _SCIPY.get(name) if getattr(_ufuncs, whole.__name__, None) is whole else None
+        is_scipy = getattr(scipy.special._ufuncs, whole.__name__, None) is whole
+        rules = _SCIPY.get(name) if is_scipy else None
         name, cost = f"special.{name}" if rules else f"ufunc.{name}", 2 * LOOP_COST
     define(ufunc, *(rules or [UNKNOWN] * ufunc.nin), name=name, cost=cost)
     return UFUNCS[ufunc]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastmcmc.tracing.errors import Raised, Restart, Unusable
-from fastmcmc.tracing.library.purity import SCALARS
+from fastmcmc.tracing.purity import SCALARS
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.control import Arm, Condition, Control, Frame
 from fastmcmc.tracing.values.traced import (

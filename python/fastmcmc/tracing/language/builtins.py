@@ -22,12 +22,12 @@ from fastmcmc.tracing.errors import Raised, Refusal
 from fastmcmc.tracing.language.callables import Bound, Closure, Context, Method
 from fastmcmc.tracing.language.calls import handles
 from fastmcmc.tracing.language.expressions import Expressions
-from fastmcmc.tracing.language.objects import CONTAINERS, MAPPINGS, NO_SITE, is_data, usable
-from fastmcmc.tracing.language.outside import MISSING
+from fastmcmc.tracing.language.objects import CONTAINERS, NO_SITE, is_data, usable
+from fastmcmc.tracing.language.outside import MAPPINGS, MISSING
 from fastmcmc.tracing.library import members, ufuncs
-from fastmcmc.tracing.library.purity import SCALARS
 from fastmcmc.tracing.library.registry import call_on_constants
 from fastmcmc.tracing.library.stand_ins import StandIn
+from fastmcmc.tracing.purity import SCALARS
 from fastmcmc.tracing.values.symbols import Complex
 from fastmcmc.tracing.values.traced import (
     Traced,

@@ -11,26 +11,26 @@ import numpy as np
 
 from fastmcmc.tracing.errors import Raised, Refusal
 from fastmcmc.tracing.language.callables import Bound, Closure, Method
-from fastmcmc.tracing.language.objects import CONTAINERS, MAPPINGS, is_data, usable
+from fastmcmc.tracing.language.objects import CONTAINERS, is_data, usable
 from fastmcmc.tracing.language.operators import Operators
-from fastmcmc.tracing.language.outside import MISSING, read_member
+from fastmcmc.tracing.language.outside import MAPPINGS, MISSING, read_member
 from fastmcmc.tracing.language.source import find_definition
 from fastmcmc.tracing.library import (
     distributions,
     members,
     tables,  # noqa: F401
 )
-from fastmcmc.tracing.library.purity import (
+from fastmcmc.tracing.library.reductions import call_ufunc_method
+from fastmcmc.tracing.library.registry import RULES, NoRule, call_library, call_on_constants
+from fastmcmc.tracing.library.stand_ins import StandIn
+from fastmcmc.tracing.library.ufuncs import call_ufunc
+from fastmcmc.tracing.purity import (
     is_distribution,
     is_pure,
     is_pure_ufunc,
     library_name,
     words,
 )
-from fastmcmc.tracing.library.reductions import call_ufunc_method
-from fastmcmc.tracing.library.registry import RULES, NoRule, call_library, call_on_constants
-from fastmcmc.tracing.library.stand_ins import StandIn
-from fastmcmc.tracing.library.ufuncs import call_ufunc
 from fastmcmc.tracing.values.traced import constant, describe
 
 # Callables that the interpreter carries out itself, as `handler(interpreter, *args, **kwargs)`.

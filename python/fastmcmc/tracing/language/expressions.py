@@ -10,9 +10,9 @@ from fastmcmc.tracing.errors import Raised, Refusal, Unusable
 from fastmcmc.tracing.language.branches import Narrowing, Selector, chained_truth
 from fastmcmc.tracing.language.callables import Closure, Scope, Super
 from fastmcmc.tracing.language.calls import Calls
-from fastmcmc.tracing.language.objects import MAPPINGS, NO_SITE, usable
+from fastmcmc.tracing.language.objects import NO_SITE, usable
 from fastmcmc.tracing.language.operators import BY_SYNTAX
-from fastmcmc.tracing.language.outside import MISSING, read_builtin, read_cell, read_item
+from fastmcmc.tracing.language.outside import MAPPINGS, MISSING, read_builtin, read_cell, read_item
 from fastmcmc.tracing.language.syntax import stored_names
 from fastmcmc.tracing.library.members import negated
 from fastmcmc.tracing.values.control import ALWAYS, Condition

@@ -14,8 +14,8 @@ from fastmcmc.tracing.language import builtins, sourceless, substitutes  # noqa:
 from fastmcmc.tracing.language.branches import Fork, Return, combine_exits
 from fastmcmc.tracing.language.callables import Closure, Context, Scope
 from fastmcmc.tracing.language.expressions import Expressions
-from fastmcmc.tracing.language.objects import MAPPINGS
 from fastmcmc.tracing.language.operators import BY_SYNTAX
+from fastmcmc.tracing.language.outside import MAPPINGS
 from fastmcmc.tracing.language.syntax import always_returns
 from fastmcmc.tracing.values.control import Condition, Frame
 from fastmcmc.tracing.values.traced import Traced

@@ -18,13 +18,13 @@ import numpy as np
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Raised, Refusal, Unusable
 from fastmcmc.tracing.language.callables import Bound, Method, Scope, Super
-from fastmcmc.tracing.language.outside import MISSING, Outside, read_item, read_member
+from fastmcmc.tracing.language.outside import MAPPINGS, MISSING, Outside, read_item, read_member
 from fastmcmc.tracing.library import members
 from fastmcmc.tracing.library.frames import assign_column, current_frame, is_frame
-from fastmcmc.tracing.library.purity import SCALARS, is_library_module, is_pandas
 from fastmcmc.tracing.library.registry import call_on_constants
 from fastmcmc.tracing.library.shapes import length
 from fastmcmc.tracing.library.stand_ins import StandIn
+from fastmcmc.tracing.purity import SCALARS, is_library_module, is_pandas
 from fastmcmc.tracing.values import arrays
 from fastmcmc.tracing.values.control import Control
 from fastmcmc.tracing.values.traced import (
@@ -38,7 +38,6 @@ from fastmcmc.tracing.values.traced import (
 )
 
 MAX_STEPS = 500_000  # statements and passes of loops, on one path
-MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 CONTAINERS = frozenset({list, tuple, set, frozenset, *MAPPINGS})
 _VIEWS = frozenset(
     type(getattr(kind(), name)())

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from fastmcmc.tracing.errors import Raised, Refusal, Unusable
-from fastmcmc.tracing.language.objects import CONTAINERS, MAPPINGS, Objects, is_data
-from fastmcmc.tracing.language.outside import MISSING
+from fastmcmc.tracing.language.objects import CONTAINERS, Objects, is_data
+from fastmcmc.tracing.language.outside import MAPPINGS, MISSING
 from fastmcmc.tracing.library import members
 from fastmcmc.tracing.library.frames import current_frame
-from fastmcmc.tracing.library.purity import SCALARS, is_pandas
 from fastmcmc.tracing.library.registry import assign_result, call_on_constants
 from fastmcmc.tracing.library.ufuncs import OPERATORS, call_ufunc
+from fastmcmc.tracing.purity import SCALARS, is_pandas
 from fastmcmc.tracing.values.traced import (
     Traced,
     concrete,

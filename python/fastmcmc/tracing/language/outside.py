@@ -1,4 +1,4 @@
-"""Everything that existed before the call: read through private copies, and never written.
+"""Everything that existed before the call: read through stand-ins, and never written.
 
 Each read is recorded, so that a change can be noticed later. A function may use an outside slot
 (an attribute, a global, an item, part of an array) as scratch space, if it writes the slot before
@@ -9,23 +9,24 @@ runs start with each of them unusable.
 import collections
 import operator
 import sys
+import zlib
 from collections.abc import Callable, Iterator
-from types import CellType
+from types import CellType, FunctionType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from fastmcmc.tracing.errors import Refusal, Restart, Unusable
-from fastmcmc.tracing.graph.node import MAX_ELEMENTS
-from fastmcmc.tracing.library.purity import SCALARS, is_distribution, is_library_object, is_pandas
+from fastmcmc.tracing.graph.node import LEAST_SHARED, MAX_ELEMENTS
+from fastmcmc.tracing.purity import SCALARS, is_distribution, is_library_object, is_pandas
 
 MISSING: Any = object()
 Slot: TypeAlias = tuple[int, Any]  # the identity of the owner, and the key
 
 _ARRAYS = (np.ndarray, np.recarray, np.memmap)
-_MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
+MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 _MOST_BUFFERS = 32
-_BLOCK = 1 << 16
 
 
 def read_cell(cell: CellType, _: str) -> Any:
@@ -57,19 +58,23 @@ class Buffer:
 
     def is_unchanged(self) -> bool:
         used = self.read_first.reshape(self.copy.shape)
-        return self.original.shape == used.shape and _same(self.original[used], self.copy[used])
+        return self.original.shape == used.shape and (
+            _digest(self.original[used]) == _digest(self.copy[used])
+        )
 
 
 class Outside:
-    def __init__(self, open_buffer: Callable[[Buffer], Any]) -> None:
-        self.open_buffer = open_buffer
+    """Large arrays are read in place, unless a `snapshot` must outlast changes to them."""
+
+    def __init__(self, open_buffer: Callable[[Buffer], Any], *, snapshot: bool) -> None:
+        self.open_buffer, self.snapshot = open_buffer, snapshot
         self.scratch: set[Slot] = set()
         self.buffers: dict[int, Buffer] = {}  # by the identity of the original
         self.settled = False  # once a path is in use, no more scratch space may turn up
         self.written: dict[Slot, Any] = {}
         self._reads: dict[Slot, tuple[Callable[[Any, Any], Any], Any, Any, Any]] = {}
         self._contents: dict[int, tuple[Any, list[Any], list[Any]]] = {}
-        self._arrays: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._arrays: dict[int, tuple[np.ndarray, np.ndarray, Any]] = {}  # original, copy, digest
         self._tables: dict[int, tuple[Any, Any]] = {}
         self._copies: dict[int, Any] = {}
         self._lent: set[int] = set()
@@ -116,7 +121,7 @@ class Outside:
             return Refusal("it changes an array that outlives the call")
         if not original.flags.writeable:
             return Refusal("it writes to a read-only array")
-        self.buffers[id(original)] = Buffer(original, copy)
+        self.buffers[id(original)] = Buffer(original, np.array(copy))
         return Restart()
 
     def lend(self, container: Any) -> Any:
@@ -132,14 +137,14 @@ class Outside:
         for buffer in self.buffers.values():
             if (buffer.read_first & buffer.written).any():
                 raise Refusal("it changes an outside array that the next call reads")
-            for other, _ in self._arrays.values():
+            for other, *_ in self._arrays.values():
                 if other is not buffer.original and np.may_share_memory(other, buffer.original):
                     raise Refusal("it changes an outside array that shares memory with another")
 
     def adopt(self, value: Any) -> Any:
         """The trace's own version of an outside value. Objects stay, and are read slot by slot."""
         kind = type(value)
-        if kind in SCALARS:
+        if kind in SCALARS or kind is FunctionType or kind is ModuleType:
             return value
         known = self._copies.get(id(value))
         if known is not None:
@@ -153,7 +158,7 @@ class Outside:
             items = map(self.adopt, self._contents[id(value)][2])
             copy = np.fromiter(items, object).reshape(value.shape)
             copy.flags.writeable = False
-        elif kind in _MAPPINGS or kind is list or kind is set:
+        elif kind in MAPPINGS or kind is list or kind is set:
             return self.adopt_container(value)
         elif isinstance(value, tuple) and (kind is tuple or hasattr(kind, "_fields")):
             copy = tuple.__new__(kind, map(self.adopt, value))
@@ -191,9 +196,14 @@ class Outside:
         if id(original) in self.buffers:
             return self.open_buffer(self.buffers[id(original)])
         if id(original) not in self._arrays:
-            copy = original.copy("K") if type(original) is np.recarray else np.array(original)
+            if type(original) is np.recarray:
+                copy: np.ndarray = original.copy("K")
+            elif self.snapshot or original.size < LEAST_SHARED or not original.flags.c_contiguous:
+                copy = np.array(original)
+            else:
+                copy = as_strided(original)  # a view whose own views do not lead to the original
             copy.flags.writeable = False
-            self._arrays[id(original)] = original, copy
+            self._arrays[id(original)] = original, copy, _digest(original)
             self._originals[id(copy)] = original, copy
         return self._arrays[id(original)][1]
 
@@ -204,7 +214,7 @@ class Outside:
             self._contents[identity] = original, *_split(original)
         _, keys, values = self._contents[identity]
         copy: Any = {}
-        if type(original) in (*_MAPPINGS, list, set):
+        if type(original) in (*MAPPINGS, list, set):
             copy = original.copy()
             copy.clear()
             self._copies[identity] = copy, original
@@ -237,9 +247,9 @@ class Outside:
                 for key, new, old in zip(keys or range(len(now)), now, values, strict=True)
             ):
                 return True
-        for identity, (original, copy) in self._arrays.items():
+        for identity, (original, _, digest) in self._arrays.items():
             buffer = self.buffers.get(identity)
-            if not (buffer.is_unchanged() if buffer else _same(original, copy)):
+            if not (buffer.is_unchanged() if buffer else _digest(original) == digest):
                 return True
         return not all(
             _same_table(self._without_scratch(now, now), self._without_scratch(now, before))
@@ -262,16 +272,9 @@ def _equal(new: Any, old: Any) -> bool:
     return new is old or (type(new) is type(old) and type(old) in SCALARS and new == old)
 
 
-def _same(now: np.ndarray, before: np.ndarray) -> bool:
-    """Equality of the bytes, so that NaN equals NaN, without a large temporary."""
-    if now.shape != before.shape or now.dtype != before.dtype:
-        return False
-    if now.size <= _BLOCK:
-        return now.tobytes() == before.tobytes()
-    if len(now) == 1:
-        return _same(now[0], before[0])
-    step = max(1, _BLOCK * len(now) // now.size)
-    return all(_same(now[i : i + step], before[i : i + step]) for i in range(0, len(now), step))
+def _digest(array: np.ndarray) -> Any:
+    """A change to its bytes goes unnoticed once in four billion times."""
+    return array.shape, array.dtype, array.strides, zlib.crc32(array.ravel("K").view(np.uint8).data)
 
 
 def _same_table(now: Any, before: Any) -> bool:

@@ -23,8 +23,8 @@ from fastmcmc.tracing.language.outside import (
     read_member,
 )
 from fastmcmc.tracing.language.source import nested_code
-from fastmcmc.tracing.library.purity import SCALARS, words
 from fastmcmc.tracing.library.ufuncs import OPERATORS
+from fastmcmc.tracing.purity import SCALARS, words
 from fastmcmc.tracing.values.traced import pinned
 
 _FORBIDDEN = words(

@@ -10,9 +10,9 @@ from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.graph import Value, apply, exp, log, where
 from fastmcmc.tracing.library import multivariate
 from fastmcmc.tracing.library.families import FAMILIES, LOG_TAILS, MEANS, all_of, is_whole
-from fastmcmc.tracing.library.purity import OBJECT_METHODS, is_distribution
 from fastmcmc.tracing.library.registry import Rule, call_library
 from fastmcmc.tracing.library.stand_ins import ADAPTERS, StandIn
+from fastmcmc.tracing.purity import OBJECT_METHODS, is_distribution
 from fastmcmc.tracing.values.traced import real_symbol
 
 

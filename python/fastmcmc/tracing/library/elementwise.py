@@ -9,9 +9,9 @@ import scipy
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.graph import Value, apply, where
-from fastmcmc.tracing.library.purity import is_pandas
 from fastmcmc.tracing.library.registry import Rule, call_library, rule
 from fastmcmc.tracing.library.shapes import nonzero
+from fastmcmc.tracing.purity import is_pandas
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.control import current
 from fastmcmc.tracing.values.symbols import Symbol, both, either

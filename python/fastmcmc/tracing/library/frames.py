@@ -6,9 +6,9 @@ import numpy as np
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
-from fastmcmc.tracing.library.purity import is_pandas, words
 from fastmcmc.tracing.library.registry import call_on_constants, rule
 from fastmcmc.tracing.library.stand_ins import StandIn
+from fastmcmc.tracing.purity import is_pandas, words
 from fastmcmc.tracing.values import arrays
 from fastmcmc.tracing.values.control import current
 from fastmcmc.tracing.values.traced import (

@@ -13,9 +13,9 @@ from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.graph import Value, lookup, shape_of, where
 from fastmcmc.tracing.library.filters import linear_map
-from fastmcmc.tracing.library.purity import words
 from fastmcmc.tracing.library.registry import Failures, Rule, call_library, rule
 from fastmcmc.tracing.library.stand_ins import ADAPTERS, StandIn
+from fastmcmc.tracing.purity import words
 from fastmcmc.tracing.values.control import current
 from fastmcmc.tracing.values.symbols import any_of, either, negation, rearranged
 from fastmcmc.tracing.values.traced import Traced, concrete, constant, owned, real_symbol

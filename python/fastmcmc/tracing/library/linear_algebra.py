@@ -12,8 +12,8 @@ import scipy
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.graph import Value, shape_of, where
 from fastmcmc.tracing.library.complex_numbers import bilinear, multiply
-from fastmcmc.tracing.library.purity import is_pandas
 from fastmcmc.tracing.library.registry import Failures, rule
+from fastmcmc.tracing.purity import is_pandas
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.arrays import same_mask
 from fastmcmc.tracing.values.control import current

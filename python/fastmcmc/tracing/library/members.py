@@ -8,11 +8,11 @@ import numpy as np
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Raised, Refusal
 from fastmcmc.tracing.library.frames import Groups, as_table, is_frame
-from fastmcmc.tracing.library.purity import is_pandas, is_pure_method
 from fastmcmc.tracing.library.registry import RULES, NoRule, call_library, call_on_constants
 from fastmcmc.tracing.library.shapes import as_array, real_part
 from fastmcmc.tracing.library.stand_ins import ADAPTERS, StandIn
 from fastmcmc.tracing.library.ufuncs import call_ufunc
+from fastmcmc.tracing.purity import is_pandas, is_pure_method
 from fastmcmc.tracing.values import arrays
 from fastmcmc.tracing.values.control import current
 from fastmcmc.tracing.values.symbols import negation
@@ -31,9 +31,9 @@ from fastmcmc.tracing.values.traced import (
 
 
 def truth(value: Traced) -> Any:
+    if type(value.value) in (bool, np.bool_):
+        return wrap(bool(value.value), value.symbol)
     holds = call_on_constants(bool, (value.value,), {})
-    if type(value.value) is bool:
-        return wrap(holds, value.symbol)
     return wrap(holds, graph.truth(graph.reshape(real_symbol(value), ())))
 
 

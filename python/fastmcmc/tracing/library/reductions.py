@@ -13,10 +13,10 @@ from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.graph import Value, where
 from fastmcmc.tracing.library.complex_numbers import multiply
-from fastmcmc.tracing.library.purity import is_pandas
 from fastmcmc.tracing.library.registry import RULES, Failures, call_library, rule
 from fastmcmc.tracing.library.shapes import as_array
 from fastmcmc.tracing.library.ufuncs import call_ufunc
+from fastmcmc.tracing.purity import is_pandas
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.arrays import get_item, set_item
 from fastmcmc.tracing.values.control import current

@@ -9,7 +9,7 @@ import numpy as np
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import LibraryFailure, Raised, Refusal
 from fastmcmc.tracing.graph import Value
-from fastmcmc.tracing.library.purity import is_pandas
+from fastmcmc.tracing.purity import is_pandas
 from fastmcmc.tracing.values.arrays import same_mask, set_item
 from fastmcmc.tracing.values.control import current
 from fastmcmc.tracing.values.traced import (

@@ -10,8 +10,8 @@ import numpy as np
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
-from fastmcmc.tracing.library.purity import is_pandas
 from fastmcmc.tracing.library.registry import call_library, call_on_constants, rule
+from fastmcmc.tracing.purity import is_pandas
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.arrays import get_item, moved, set_item
 from fastmcmc.tracing.values.control import current

@@ -14,7 +14,6 @@ from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.graph import Node, Value
 from fastmcmc.tracing.graph.elementwise import Output
 from fastmcmc.tracing.library.complex_numbers import COMPLEX_UFUNCS, faddeeva
-from fastmcmc.tracing.library.purity import is_pandas, words
 from fastmcmc.tracing.library.registry import (
     Failures,
     Rule,
@@ -23,6 +22,7 @@ from fastmcmc.tracing.library.registry import (
     raise_where,
     rule,
 )
+from fastmcmc.tracing.purity import is_pandas, words
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.control import current
 from fastmcmc.tracing.values.symbols import Complex, Symbol, any_of, both, is_infinite, negation
@@ -30,6 +30,7 @@ from fastmcmc.tracing.values.traced import (
     PYTHON_NUMBERS,
     Traced,
     concrete,
+    current_form,
     may_be_integer,
     real_symbol,
     require_range,
@@ -77,12 +78,7 @@ _EXACT_IN_FLOAT32 = words(
 )
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.fmod)
 _TYPE_DEPENDENT = frozenset({np.add, np.subtract, np.negative, np.reciprocal})
-_FLOATS = (float, np.float64, int)
-
-
-def x_times(x: Value, logarithm: Value) -> Value:
-    """`x * logarithm`, but 0 where `x` is, as in `xlogy`."""
-    return graph.where(graph.equal(x, 0.0), 0.0, x * logarithm)
+_NUMBERS = (float, np.float64, int, bool)
 
 
 def _xlog(log: Callable[[Value], Value], x: Value, y: Value) -> Value:
@@ -214,8 +210,8 @@ def call_ufunc(ufunc: np.ufunc, args: Any, kwargs: Any, function: Any = None) ->
     """`function` is the operator, if that is how the ufunc was reached."""
     if ufunc in _TYPE_DEPENDENT and _depends_on_type(ufunc, args):
         raise Refusal(f"{ufunc.__name__} is given a type that depends on the parameters")
-    if not kwargs and len(args) == ufunc.nin and not ufunc.signature:
-        quick = _call_on_numbers(ufunc, function or ufunc, args)
+    if not kwargs and len(args) == ufunc.nin and (function or graph.supports(ufunc)):
+        quick = None if ufunc.signature else _call_on_floats(ufunc, function or ufunc, args)
         if quick is not None:
             return quick
     if len(args) == ufunc.nin + 1:
@@ -226,6 +222,11 @@ def call_ufunc(ufunc: np.ufunc, args: Any, kwargs: Any, function: Any = None) ->
 
 def _depends_on_type(ufunc: np.ufunc, args: Any) -> bool:
     """In NumPy, True + True is True, -True raises, and the reciprocal of 2 is 0."""
+    for each in args:
+        if type(each) is Traced and each.loose:
+            break
+    else:
+        return False
     if ufunc is np.reciprocal:
         return any(map(may_be_integer, args))
     widened = [
@@ -238,20 +239,26 @@ def _depends_on_type(ufunc: np.ufunc, args: Any) -> bool:
     )
 
 
-def _call_on_numbers(ufunc: np.ufunc, function: Any, operands: Any) -> Any:
-    """Scalar loops spend their time here, and only here can Python's own arithmetic raise."""
+def _call_on_floats(ufunc: np.ufunc, function: Any, operands: Any) -> Any:
+    """For numbers and plain float64 arrays; else None. Only here can Python's arithmetic raise."""
     values, parts = [], []
     is_python, has_float, has_traced = function is not ufunc, False, False
     loose: frozenset[type] = frozenset()
     for operand in operands:
-        value = part = operand
+        value = part = operand = current_form(operand)
         if type(operand) is Traced:
-            value, part, has_traced = operand.value, operand._symbol, True
+            if operand.mask is not None:
+                return None
+            value, part, has_traced = operand.value, operand.symbol, True
             loose |= operand.loose
         kind = type(value)
-        if kind not in _FLOATS and kind is not bool:
+        if kind is np.ndarray:
+            if value.dtype.char != "d" or (value is not operand and operand.loose):
+                return None
+            is_python, part = False, symbol_of(value) if value is operand else part
+        elif kind not in _NUMBERS:
             return None
-        if kind is np.float64 and (value is operand or operand.loose.isdisjoint(PYTHON_NUMBERS)):
+        elif kind is np.float64 and (value is operand or operand.loose.isdisjoint(PYTHON_NUMBERS)):
             is_python = False
         has_float |= kind is not int and kind is not bool
         values.append(value)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Raised, Refusal
-from fastmcmc.tracing.library.purity import is_pandas
+from fastmcmc.tracing.purity import is_pandas
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.control import current
 from fastmcmc.tracing.values.storage import Storage
@@ -63,7 +63,10 @@ def get_item(array: Any, key: Any, *, is_kept: bool = True) -> Any:
     if type(array) is not Traced:
         is_new = type(value) is np.ndarray and value.base is None and array.dtype != object
         return current().made(value) if is_new else value
-    if is_pandas(array.value):
+    if type(key) is int and type(array.value) is np.ndarray and type(value) is np.float64:
+        if array.storage is None and not array.loose:  # as in `a, b = theta`, and in most loops
+            return wrap(value, graph.element(array.symbol, key % len(array.value)))
+    elif is_pandas(array.value):
         return moved(array, value, lambda places: _labelled(array.value, places)[key])
     return moved(array, value, lambda places: places[key])
 

@@ -12,13 +12,14 @@ import numpy as np
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal, Unusable
 from fastmcmc.tracing.graph import Node, Value
-from fastmcmc.tracing.library.purity import SCALARS, is_library_object, is_pandas
+from fastmcmc.tracing.purity import SCALARS, is_library_object, is_pandas
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.control import current
 from fastmcmc.tracing.values.storage import Storage
 from fastmcmc.tracing.values.symbols import Complex, Symbol
 
 PYTHON_NUMBERS = (float, int, bool)
+REAL_NUMBERS = frozenset({*PYTHON_NUMBERS, np.float64, np.bool_})
 _SEQUENCES = (list, tuple)
 _ONE_TYPE: frozenset[type] = frozenset()
 
@@ -244,8 +245,11 @@ def constant(value: Any) -> Any:
 
 def wrap(value: Any, symbol: Symbol) -> Any:
     """Pair what an operation gave with its symbol. A symbol of None means that it is constant."""
-    if type(symbol) is Node and type(value) is np.float64 and not symbol.shape:
-        return Traced(value, symbol) if graph.is_variable(symbol) else value
+    if graph.is_variable(symbol):
+        if type(value) in REAL_NUMBERS and not symbol.shape:
+            return Traced(value, symbol)
+        if type(value) is np.ndarray and value.shape == symbol.shape and value.dtype.kind != "c":
+            return Traced(value, symbol, current().clock)
     if symbol is None:
         return value
     if isinstance(value, _SEQUENCES):

@@ -120,7 +120,8 @@ def is_pure_ufunc(function: Any) -> bool:
 
 
 def is_pandas(value: Any) -> bool:
-    return str(type(value).__module__).partition(".")[0] == "pandas"
+    kind = type(value)
+    return kind is not np.ndarray and str(kind.__module__).partition(".")[0] == "pandas"
 
 
 def is_library_object(value: Any) -> bool:
