@@ -1,7 +1,6 @@
 """Runs kernels against a target: on threads where they pay, counting every evaluation."""
 
 import math
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -26,10 +25,6 @@ PAUSE_INTERVAL = 0.2  # seconds between pauses for progress, time limits and sav
 PIECE_SECONDS = 1.0  # a long list of points is evaluated in pieces that take about this long
 MOST_ROUNDS = 64  # in a piece: a function that has been quick may be slow at the next point
 MOST_EXAMPLES = 8  # of points whose value was NaN
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache

@@ -15,7 +15,7 @@ from fastmcmc.bayesopt.design import SpaceExhausted
 from fastmcmc.bayesopt.history import Trial
 from fastmcmc.bayesopt.optimizer import Optimizer
 from fastmcmc.bayesopt.outcomes import Constraint, read_constraints
-from fastmcmc.engine import available_cores
+from fastmcmc.cores import available_cores
 from fastmcmc.notices import ConvergenceWarning, logger
 from fastmcmc.sampling.progress import Progress
 

@@ -1,7 +1,6 @@
 """Runs chains on alias tables, in blocks short enough for Ctrl-C to be heard."""
 
 import itertools
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmcmc.arguments import as_count
+from fastmcmc.cores import available_cores
 
 BLOCK_STEPS = 1 << 21  # for one thread; a quarter of a second if each step misses the cache
 THREAD_STEPS = 1 << 18  # fewer do not pay for a thread
@@ -25,7 +25,7 @@ class Walkers:
         workers: int | None,
     ) -> None:
         self.tables, self.states, self.streams = tables, states, streams
-        self.workers = (os.cpu_count() or 1) if workers is None else as_count(workers, "workers")
+        self.workers = available_cores() if workers is None else as_count(workers, "workers")
 
     def record(self, out: NDArray[np.int64], thin: int = 1) -> int:
         """Fill `out` (chain, record) with every `thin`-th state; return the counted outcomes."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
 from typing import Any
 
-from fastmcmc.engine import available_cores
+from fastmcmc.cores import available_cores
 from mcmc_core import worker
 
 THREAD_VARIABLES = (

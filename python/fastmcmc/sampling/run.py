@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from fastmcmc.arguments import Array
+from fastmcmc.cores import available_cores
 from fastmcmc.draws import WINDOW_BYTES, DrawStore
-from fastmcmc.engine import available_cores
 from fastmcmc.kernels.contract import Kernel, Setting, Tuner
 from fastmcmc.optimize.survey import Depth, Survey
 from fastmcmc.parallel.pool import WorkerError
