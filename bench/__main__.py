@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.timing import ENVIRONMENT
 
-QUICK = ["sampling", "tracing", "diagnostics", "finite", "gibbs"]
+QUICK = ["sampling", "tracing", "diagnostics", "finite"]
 
 
 def all_areas():

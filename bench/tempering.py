@@ -1,17 +1,13 @@
-"""Tempering's mode weights over many seeds, the evidence and its error, and dynesty beside it.
+"""Tempering's mode weights over many seeds, and the evidence's errors against its closed form.
 
-python -m bench.tempering [seeds [weights | errors | speed ...]]
+python -m bench.tempering [seeds [weights | errors ...]]
 """
 
 import sys
-import time
 
-import dynesty
 import numpy as np
-from scipy import special
 
-import fastmcmc as fm
-from bench.timing import format_time, print_table
+from bench.timing import print_table
 from fastmcmc.evidence import bridge_sampling, stepping_stone
 from fastmcmc.kernels import Tempering
 from tests import multimodal
@@ -61,45 +57,8 @@ def errors(seeds):
     print_table(["Model", "estimator", "reported error", "spread", "largest |z|"], rows)
 
 
-def nested(log_likelihood, transform, dimension, seed):
-    sampler = dynesty.NestedSampler(
-        log_likelihood, transform, dimension, rstate=np.random.default_rng(seed)
-    )
-    sampler.run_nested(print_progress=False)
-    return fm.evidence.LogEvidence(sampler.results.logz[-1], sampler.results.logzerr[-1])
-
-
-def speed(_):
-    """Every estimator here reaches a smaller error than dynesty, so the ratios understate."""
-    regression, modes, rows = multimodal.regression(), mixture(), []
-
-    def likelihood(beta):
-        return regression.log_prob(beta) - multimodal.regression_prior(beta)
-
-    peers = [
-        ("regression", regression, (likelihood, lambda u: 3 * special.ndtri(u), 5)),
-        (
-            "mixture",
-            modes,
-            (lambda x: modes.log_prob(x) + 3 * np.log(20), lambda u: 20 * u - 10, 3),
-        ),
-    ]
-    for label, problem, arguments in peers:
-        times = {}
-        contenders = {"dynesty": lambda seed, a=arguments: nested(*a, seed)} | estimators(problem)
-        for name, estimate in contenders.items():
-            runs = []
-            for seed in range(3):
-                started = time.perf_counter()
-                runs.append((estimate(seed).error, time.perf_counter() - started))
-            error, times[name] = np.median(runs, axis=0)
-            ratio = f"{times['dynesty'] / times[name]:.0f}x"
-            rows.append([label, name, f"{error:.3f}", format_time(times[name]), ratio])
-    print_table(["Model", "method", "error", "time", "faster"], rows)
-
-
 def main(seeds=20, *parts):
-    for part in weights, errors, speed:
+    for part in weights, errors:
         if part.__name__ in parts or not parts:
             part(int(seeds))
 
