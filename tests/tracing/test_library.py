@@ -212,3 +212,18 @@ def test_flat_assignment(matrix):
     return np.sum(K * A) * K.flat[-2]
 """
     assert_same(function_of(matrix, template), X0, gradient=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.percentile(v, [0, 10, 20, 35, 50, 80, 85, 95, 100])",
+        "np.quantile(v, [0, 1])",
+        "np.quantile(v.reshape(2, 3), 0.25, axis=1)",
+        "[np.median(v), np.median(v[1:])]",
+    ],
+)
+def test_order_statistics_of_infinities(call):
+    template = TEMPLATE.replace("M = t", "v = np.where(abs(t) > 1, t * np.inf, t)\n    M = t")
+    marked = f"np.nan_to_num({call}, nan=11.0, posinf=23.0, neginf=-37.0)"
+    assert_same(function_of(marked, template), X0, count=100)

@@ -9,6 +9,7 @@ import time
 import tracemalloc
 import types
 import warnings
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -209,6 +210,24 @@ def test_a_change_to_anything_that_was_read_is_noticed(change):
     np.testing.assert_array_equal(result.target([X0]), rows)
     with pytest.raises(NativeFailure, match="and its trace"):
         result.verify(rows)
+
+
+@pytest.mark.parametrize("size", [10, 10_000])
+def test_a_change_that_keeps_the_crc_of_the_data_is_noticed(size):
+    data = np.ones(size)
+    result = traced(lambda t, y: -np.sum((y - t[0]) ** 4), data)
+    before = zlib.crc32(data)
+    data.view(np.uint64)[3] ^= 0x1DB710641 << 16  # the polynomial of CRC-32
+    assert zlib.crc32(data) == before and result.is_stale()
+
+
+@pytest.mark.parametrize("size", [10, 10_000])
+def test_records_with_gaps_are_stale_only_once_changed(size):
+    table = np.ones(size, dtype=[("x", float), ("unused", float), ("y", float)])
+    result = traced(lambda t, rows: -np.sum((rows["y"] - t[0] * rows["x"]) ** 4), table[["x", "y"]])
+    assert not result.is_stale()
+    table["y"][-1] = 2
+    assert result.is_stale()
 
 
 def test_the_users_own_exception_carries_the_point():

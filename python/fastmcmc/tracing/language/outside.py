@@ -7,9 +7,9 @@ runs start with each of them unusable.
 """
 
 import collections
+import hashlib
 import operator
 import sys
-import zlib
 from collections.abc import Callable, Iterator
 from types import CellType, FunctionType, ModuleType
 from typing import Any, TypeAlias
@@ -58,9 +58,7 @@ class Buffer:
 
     def is_unchanged(self) -> bool:
         used = self.read_first.reshape(self.copy.shape)
-        return self.original.shape == used.shape and (
-            _digest(self.original[used]) == _digest(self.copy[used])
-        )
+        return self.original.shape == used.shape and _same(self.original[used], self.copy[used])
 
 
 class Outside:
@@ -196,14 +194,16 @@ class Outside:
         if id(original) in self.buffers:
             return self.open_buffer(self.buffers[id(original)])
         if id(original) not in self._arrays:
+            digest = None
             if type(original) is np.recarray:
                 copy: np.ndarray = original.copy("K")
             elif self.snapshot or original.size < LEAST_SHARED or not original.flags.c_contiguous:
                 copy = np.array(original)
             else:
                 copy = as_strided(original)  # a view whose own views do not lead to the original
+                digest = _digest(original)
             copy.flags.writeable = False
-            self._arrays[id(original)] = original, copy, _digest(original)
+            self._arrays[id(original)] = original, copy, digest
             self._originals[id(copy)] = original, copy
         return self._arrays[id(original)][1]
 
@@ -247,9 +247,12 @@ class Outside:
                 for key, new, old in zip(keys or range(len(now)), now, values, strict=True)
             ):
                 return True
-        for identity, (original, _, digest) in self._arrays.items():
-            buffer = self.buffers.get(identity)
-            if not (buffer.is_unchanged() if buffer else _digest(original) == digest):
+        for identity, (original, copy, digest) in self._arrays.items():
+            if identity in self.buffers:
+                is_unchanged = self.buffers[identity].is_unchanged()
+            else:
+                is_unchanged = _digest(original) == digest if digest else _same(original, copy)
+            if not is_unchanged:
                 return True
         return not all(
             _same_table(self._without_scratch(now, now), self._without_scratch(now, before))
@@ -272,9 +275,17 @@ def _equal(new: Any, old: Any) -> bool:
     return new is old or (type(new) is type(old) and type(old) in SCALARS and new == old)
 
 
+def _same(a: np.ndarray, b: np.ndarray) -> bool:
+    """To the last bit, so that a NaN equals itself."""
+    if a.dtype.names and a.dtype == b.dtype:  # a copy leaves out what lies between the fields
+        return all(_same(a[name], b[name]) for name in a.dtype.names)
+    return (a.shape, a.dtype) == (b.shape, b.dtype) and a.tobytes() == b.tobytes()
+
+
 def _digest(array: np.ndarray) -> Any:
-    """A change to its bytes goes unnoticed once in four billion times."""
-    return array.shape, array.dtype, array.strides, zlib.crc32(array.ravel("K").view(np.uint8).data)
+    """For an array that has no copy. No two inputs with the same SHA-256 are known."""
+    content = hashlib.sha256(array.ravel().view(np.uint8).data).digest()
+    return array.shape, array.dtype, array.strides, content
 
 
 def _same_table(now: Any, before: Any) -> bool:

@@ -294,21 +294,35 @@ def _argsort(a: Any, axis: int | None = -1, kind: Any = None) -> Value:
     return _ordered(graph.argsort, a, axis)
 
 
-@rule("quantile")
-def _quantile(a: Any, q: Any, axis: int | None = None) -> Value:
+def _ranked(a: Any, axis: int | None) -> tuple[Callable[[int], Value], int]:
+    """What gives the values of one rank, NaN if any value is, and the number of ranks."""
     if is_pandas(concrete(a)):
         raise TypeError("it is given a Series")
     ordered = graph.sort(_last(real_symbol(a), axis)[0])
-    last, results = len(ordered.shape) - 1, []
-    for place in np.ravel(constant(q)) * (ordered.shape[-1] - 1):
-        low, high, share = part(ordered, last, int(place)), math.ceil(place), place % 1
-        value = low * (1 - share) + part(ordered, last, high) * share if share else low
-        results.append(where(graph.isnan(part(ordered, last, -1)), np.nan, value))
-    return graph.reshape(graph.concatenate(results), np.shape(q) + ordered.shape[:-1])
+    last = len(ordered.shape) - 1
+    has_nan = graph.isnan(part(ordered, last, -1))
+    return lambda rank: where(has_nan, np.nan, part(ordered, last, rank)), ordered.shape[-1]
+
+
+@rule("quantile")
+def _quantile(a: Any, q: Any, axis: int | None = None) -> Value:
+    """In NumPy's own steps, which decide whether an infinite neighbour gives infinity or NaN."""
+    (ranked, count), results = _ranked(a, axis), []
+    for place in np.ravel(constant(q)) * (count - 1):
+        low, share = ranked(int(place)), place % 1
+        high = ranked(min(int(place) + 1, count - 1))
+        between = low + (high - low) * share if share < 0.5 else high - (high - low) * (1 - share)
+        results.append(low if isinstance(place, np.integer) else between)
+    return graph.reshape(graph.concatenate(results), np.shape(q) + graph.shape_of(results[0]))
 
 
 rule("percentile")(lambda a, q, axis=None: _quantile(a, np.divide(constant(q), 100), axis))
-rule("median")(lambda a, axis=None: _quantile(a, 0.5, axis))
+
+
+@rule("median")
+def _median(a: Any, axis: int | None = None) -> Value:
+    ranked, count = _ranked(a, axis)
+    return ranked(count // 2) if count % 2 else (ranked(count // 2 - 1) + ranked(count // 2)) / 2
 
 
 def _place_of(ufunc: np.ufunc, a: Any, axis: int | None = None) -> Value:
