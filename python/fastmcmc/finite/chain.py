@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from fastmcmc.arguments import Array, as_count, as_pmf
@@ -15,10 +14,12 @@ from fastmcmc.finite.moves import Indices, Moves, as_transitions
 from fastmcmc.finite.spectrum import second_modulus
 from fastmcmc.finite.stationary import FEW_STATES, stationary_distribution
 from fastmcmc.finite.walking import Walkers
-from fastmcmc.seeds import Seed, private_sequence, spawn_streams
+from fastmcmc.seeds import Seed, as_generator
 from mcmc_core.finite.alias import AliasTables
+from mcmc_core.finite.uniforms import draw_indices, draw_streams
 
 MOST_TABLE_ENTRIES = 1 << 28  # two gigabytes of stationary distributions
+REBUILT = ("_tables", "_inflows")  # and so left out of a pickle
 
 
 class MarkovChain:
@@ -40,7 +41,7 @@ class MarkovChain:
         return f"<{type(self).__name__} on states {states}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_tables"}
+        return {name: value for name, value in vars(self).items() if name not in REBUILT}
 
     @property
     def labels(self) -> NDArray[Any]:
@@ -77,13 +78,14 @@ class MarkovChain:
     def distribution_after(self, steps: int, pmf: ArrayLike) -> Array:
         """The distribution of the state `steps` moves after it had the distribution `pmf`."""
         steps, current = as_count(steps, "steps", least=0), self._as_pmf(pmf)
-        matrix = self._moves.to_dense() if len(self) <= FEW_STATES else self.matrix
-        while steps:
-            if isinstance(matrix, np.ndarray) and steps % 2 == 0 and steps > len(self):
-                matrix, steps = matrix @ matrix, steps // 2
-                matrix /= matrix.sum(axis=1, keepdims=True)  # squaring doubles rounding errors
-            else:
-                current, steps = current @ matrix, steps - 1
+        inflows, size = self._inflows, len(self)
+        while steps > size and isinstance(inflows, np.ndarray):
+            if steps % 2:
+                current = inflows.dot(current)
+            inflows, steps = inflows @ inflows, steps // 2
+            inflows /= inflows.sum(axis=0)  # squaring doubles rounding errors
+        for _ in range(steps):
+            current = inflows.dot(current)
         return current
 
     @property
@@ -101,7 +103,7 @@ class MarkovChain:
         """The states that the chain sooner or later leaves for good."""
         return self._labels.of(np.flatnonzero(~np.isin(self._class_of, self._recurrent)))
 
-    @property
+    @cached_property
     def is_irreducible(self) -> bool:
         """Whether every state can reach every other."""
         return not self._class_of.any()
@@ -109,16 +111,8 @@ class MarkovChain:
     @cached_property
     def period(self) -> int:
         """The period; for a reducible chain, the least common multiple over recurrent classes."""
-        moves = self._moves.where(np.isin(self._class_of, self._recurrent)[self._moves.sources])
         roots = [self._members[number][0] for number in self._recurrent]
-        depth = scipy.sparse.csgraph.dijkstra(
-            moves.to_sparse(), indices=roots, unweighted=True, min_only=True
-        )
-        # Each cycle's length is the sum of these detours along it.
-        detours = (depth[moves.sources] + 1 - depth[moves.targets]).astype(np.int64)
-        periods = np.zeros(len(self._members), dtype=np.int64)
-        np.gcd.at(periods, self._class_of[moves.sources], detours)
-        return math.lcm(*set(periods[self._recurrent].tolist()))
+        return math.lcm(*set(self._moves.periods(roots)))
 
     @property
     def is_aperiodic(self) -> bool:
@@ -152,28 +146,24 @@ class MarkovChain:
 
     def has_global_balance(self, pmf: ArrayLike, *, tolerance: float = 1e-9) -> bool:
         """Whether `pmf`, which need not sum to 1, is stationary, within a relative `tolerance`."""
-        before, moves = self._as_pmf(pmf), self._moves
-        after = np.bincount(moves.targets, before[moves.sources] * moves.weights, len(self))
-        return np.allclose(after, before, rtol=tolerance, atol=1e-300)
+        before = self._as_pmf(pmf)
+        return bool((abs(self._inflows.dot(before) - before) <= tolerance * before + 1e-300).all())
 
     def has_detailed_balance(self, pmf: ArrayLike, *, tolerance: float = 1e-9) -> bool:
         """Whether `pmf[i] * P[i, j]` equals `pmf[j] * P[j, i]`, within a relative `tolerance`."""
-        mass, moves = self._as_pmf(pmf), self._moves
-        forth = mass[moves.sources] * moves.weights
-        back = mass[moves.targets] * moves.reverse_weights()
-        return np.allclose(forth, back, rtol=tolerance, atol=1e-300)
+        return self._moves.is_balanced(self._as_pmf(pmf), self._moves.back, tolerance)
 
     @cached_property
     def is_reversible(self) -> bool:
         """Whether detailed balance holds for every stationary distribution."""
-        return self.has_detailed_balance(self._stationary_weights)
+        return self._moves.is_balanced(self._stationary_weights, self._moves.back, 1e-9)
 
     @cached_property
     def spectral_gap(self) -> float:
         """1 minus the second largest eigenvalue modulus. The start is forgotten in ~1/gap steps."""
         if len(self._recurrent) > 1 or not self.is_aperiodic:
             return 0.0
-        has_return_moves = self.is_irreducible and bool(self._moves.reverse_weights().all())
+        has_return_moves = self.is_irreducible and bool(self._moves.back.all())
         return max(0.0, 1 - second_modulus(self._moves, has_return_moves and self.is_reversible))
 
     def _as_pmf(self, pmf: ArrayLike) -> Array:
@@ -186,17 +176,24 @@ class MarkovChain:
         self, chains: int, start: Any, pmf: Array | None, seed: Seed, workers: int | None
     ) -> Walkers:
         """Chains at `start`, or else drawn from `pmf`, or else uniformly."""
-        sequence = private_sequence(seed)
-        if start is None:
-            states = np.random.default_rng(sequence).choice(len(self), chains, p=pmf)
-        else:
+        rng = as_generator(seed)
+        streams = draw_streams(rng, chains)
+        if start is not None:
             states = self._labels.starts(start, chains)
-        return Walkers(self._tables, states, spawn_streams(sequence, chains), workers)
+        elif pmf is not None:
+            states = draw_indices(rng, pmf, chains)
+        else:
+            states = (rng.random(chains) * len(self)).astype(np.int64)
+        return Walkers(self._tables, states, streams, workers)
 
     @cached_property
     def _tables(self) -> Any:
-        moves = self._moves
-        return AliasTables(moves.starts, moves.targets.astype(np.uint32), moves.weights)
+        return AliasTables(self._moves)
+
+    @cached_property
+    def _inflows(self) -> Any:
+        """The transposed matrix, which takes a distribution one step on."""
+        return (self._moves.to_dense() if len(self) <= FEW_STATES else self.matrix).T
 
     @cached_property
     def _class_of(self) -> Indices:
@@ -204,11 +201,15 @@ class MarkovChain:
 
     @cached_property
     def _members(self) -> list[Indices]:
+        if self.is_irreducible:
+            return [np.arange(len(self))]
         ends = np.bincount(self._class_of).cumsum()
         return np.split(np.argsort(self._class_of, kind="stable"), ends[:-1])
 
     @cached_property
     def _recurrent(self) -> Indices:
+        if self.is_irreducible:
+            return np.zeros(1, dtype=int)
         sources, targets = self._class_of[self._moves.sources], self._class_of[self._moves.targets]
         exits = np.bincount(sources[sources != targets], minlength=len(self._members))
         return np.flatnonzero(exits == 0)

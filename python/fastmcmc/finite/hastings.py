@@ -6,21 +6,20 @@ from one table: each accepted move is an outcome, and so is a rejection.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
 
-from fastmcmc.arguments import Array, as_count, as_log_pmf, as_pmf
+from fastmcmc.arguments import Array, as_count, as_log_pmf
 from fastmcmc.finite.chain import MarkovChain
 from fastmcmc.finite.labels import Labels
 from fastmcmc.finite.moves import Indices, Moves, as_moves, as_transitions
 from fastmcmc.seeds import Seed
 from mcmc_core.finite.alias import AliasTables
-
-COUNTED = 1 << 31  # marks an outcome of the alias tables
 
 
 class MetropolisChain(MarkovChain):
@@ -29,16 +28,15 @@ class MetropolisChain(MarkovChain):
     `pmf` need not sum to 1; with `log` it holds logarithms. `Q[i, j]` is the chance of proposing j
     from i, in a dense or sparse matrix. A `Q` that cannot reach all of the support is refused.
 
-    Beside all that a `MarkovChain` has, `pmf` is the normalised target and `acceptance_rate` is the
-    exact long-run rate. A proposal to stay counts as accepted.
+    Beside all that a `MarkovChain` has, `pmf` is the normalised target.
     """
 
     def __init__(
         self, pmf: ArrayLike, Q: Any, *, log: bool = False, labels: Iterable[Any] | None = None
     ) -> None:
-        log_pmf, proposals, log_ratios = _hastings_ratios(pmf, Q, log)
+        log_pmf, proposals = _as_target_and_proposals(pmf, Q, log)
         self._labels = Labels(labels, proposals.size)
-        missed = _unreachable(log_pmf, proposals, log_ratios)
+        self.pmf, accepted, self._rejected, missed = proposals.verdicts(log_pmf)
         if len(missed):
             raise ValueError(
                 f"Q cannot reach states {self._labels.describe(missed)} from state "
@@ -46,13 +44,21 @@ class MetropolisChain(MarkovChain):
                 "mass. A move from i to j needs Q[i, j], Q[j, i] and pmf[j] all above 0; add such "
                 "moves, or mix Q with complete_proposal"
             )
-        log_chances = np.minimum(log_ratios, 0)
-        self._accepted = replace(proposals, weights=proposals.weights * np.exp(log_chances))
-        refusals = replace(proposals, weights=-proposals.weights * np.expm1(log_chances))
-        self._rejected = refusals.row_sums()
-        self._in_support = log_pmf > -np.inf
-        self.pmf = as_pmf(log_pmf, "pmf", log=True)
-        self.acceptance_rate = float(self.pmf @ self._accepted.row_sums())
+        self._accepted, self._log_pmf = proposals.weighted(accepted), log_pmf
+
+    @cached_property
+    def acceptance_rate(self) -> float:
+        """The exact long-run rate. A proposal to stay counts as accepted."""
+        return float(self.pmf @ self._accepted.row_sums())
+
+    @property
+    def matrix(self) -> Any:
+        """A copy of the transition matrix; a CSR array if a sparse `Q` was given."""
+        matrix = self._accepted.to_matrix()
+        if self._accepted.is_sparse:
+            return matrix + scipy.sparse.diags_array(self._rejected)
+        matrix.reshape(-1)[:: len(self) + 1] += self._rejected
+        return matrix
 
     def run(
         self,
@@ -76,8 +82,8 @@ class MetropolisChain(MarkovChain):
                 "steps includes the burn-in"
             )
         walkers = self._walkers(chains, start, self.pmf, seed, workers)
-        outside = walkers.states[~self._in_support[walkers.states]]
-        if len(outside):
+        if start is not None and (is_outside := self._log_pmf[walkers.states] == -np.inf).any():
+            outside = walkers.states[is_outside]
             raise ValueError(
                 f"start has state {self._labels.describe(outside[:1])}, where pmf is 0; start "
                 "inside the support"
@@ -87,28 +93,13 @@ class MetropolisChain(MarkovChain):
         rejections = walkers.record(indices, thin)
         return MetropolisRun(indices, 1 - rejections / (indices.size * thin), self)
 
-    def _outcomes(self, mark: int) -> Moves:
-        """The accepted moves of each state and then its rejection, as a stay plus `mark`."""
-        moves, states = self._accepted, np.arange(len(self))
-        ends = moves.starts[1:]
-        outcomes = replace(
-            moves,
-            sources=np.insert(moves.sources, ends, states),
-            targets=np.insert(moves.targets.astype(np.uint32), ends, states + mark),
-            weights=np.insert(moves.weights, ends, self._rejected),
-        )
-        return outcomes.where(outcomes.weights > 0)
-
     @cached_property
     def _moves(self) -> Moves:  # type: ignore[override]
-        outcomes = self._outcomes(0)
-        matrix = replace(outcomes, targets=outcomes.targets.astype(np.int32)).to_matrix()
-        return as_moves(matrix, "P")  # merges a rejection with an accepted proposal to stay
+        return as_moves(self.matrix, "P")
 
     @cached_property
     def _tables(self) -> Any:
-        outcomes = self._outcomes(COUNTED)
-        return AliasTables(outcomes.starts, outcomes.targets, outcomes.weights)
+        return AliasTables(self._accepted, self._rejected)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,20 +153,12 @@ def metropolis(
 
 def unreachable_states(pmf: ArrayLike, Q: Any, *, log: bool = False) -> Indices:
     """The states with mass that Metropolis-Hastings under `Q` never reaches from the mode."""
-    return _unreachable(*_hastings_ratios(pmf, Q, log))
+    log_pmf, proposals = _as_target_and_proposals(pmf, Q, log)
+    return proposals.verdicts(log_pmf)[-1]
 
 
-def _hastings_ratios(pmf: ArrayLike, Q: Any, log: bool) -> tuple[Array, Moves, Array]:
-    """The log pmf, the proposals, and the log of each one's Hastings ratio."""
+def _as_target_and_proposals(pmf: ArrayLike, Q: Any, log: bool) -> tuple[Array, Moves]:
     log_pmf, proposals = as_log_pmf(pmf, "pmf", log=log), as_transitions(Q, "Q")
     if proposals.size != len(log_pmf):
         raise ValueError(f"pmf has {len(log_pmf)} entries, but Q has {proposals.size} rows")
-    here, there = log_pmf[proposals.sources], log_pmf[proposals.targets]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratios = there - here + (np.log(proposals.reverse_weights()) - np.log(proposals.weights))
-    return log_pmf, proposals, np.where(here == -np.inf, 0, ratios)
-
-
-def _unreachable(log_pmf: Array, proposals: Moves, log_ratios: Array) -> Indices:
-    classes = proposals.where(log_ratios > -np.inf).classes()
-    return np.flatnonzero((log_pmf > -np.inf) & (classes != classes[log_pmf.argmax()]))
+    return log_pmf, proposals

@@ -1,6 +1,5 @@
 """A transition matrix, dense or sparse, as the list of its possible moves."""
 
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -9,6 +8,7 @@ import scipy
 from numpy.typing import NDArray
 
 from fastmcmc.arguments import Array, as_floats
+from mcmc_core.finite.rows import Rows, compress
 
 Indices: TypeAlias = NDArray[np.integer[Any]]
 
@@ -16,57 +16,53 @@ ROW_TOLERANCE = 1e-3
 TYPED_ROW_TOLERANCE = 0.02  # the most that a row typed to three decimals may be out in all
 
 
-def sum_by(groups: Indices, weights: Array, count: int) -> Array:
-    """The total weight in each of `count` groups."""
-    return np.asarray(np.bincount(groups, weights, count), dtype=float)
+class Moves(Rows):
+    """The entries of a square matrix in compressed rows. `is_sparse` says how it was given."""
 
+    def __init__(self, starts: Indices, targets: Indices, weights: Array, is_sparse: bool) -> None:
+        super().__init__(starts, targets, weights)
+        self.is_sparse = is_sparse
 
-@dataclass(frozen=True, eq=False)
-class Moves:
-    """The positive entries of a square matrix, ordered by row. Repeated entries add up."""
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Moves, (self.starts, self.targets, self.weights, self.is_sparse)
 
-    size: int
-    sources: Indices
-    targets: Indices
-    weights: Array
-    is_sparse: bool
+    @classmethod
+    def of_sparse(cls, matrix: Any) -> Self:
+        """From a CSR array, which is tidied in place and shares its memory."""
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return cls(matrix.indptr, matrix.indices.astype(np.int32, copy=False), matrix.data, True)
+
+    @property
+    def sources(self) -> Indices:
+        return np.arange(self.size, dtype=np.int32).repeat(np.diff(self.starts))
 
     @cached_property
-    def starts(self) -> NDArray[np.int64]:
-        """Where each row begins, and then where the last one ends."""
-        return np.concatenate([[0], np.bincount(self.sources, minlength=self.size).cumsum()])
+    def back(self) -> Array:
+        """For each move, the weight of the move back."""
+        return self.reverse_weights()
 
-    def row_sums(self) -> Array:
-        return sum_by(self.sources, self.weights, self.size)
-
-    def normalised(self) -> Self:
-        return replace(self, weights=self.weights / self.row_sums()[self.sources])
-
-    def where(self, kept: NDArray[np.bool_]) -> Self:
-        sources, targets, weights = self.sources[kept], self.targets[kept], self.weights[kept]
-        return replace(self, sources=sources, targets=targets, weights=weights)
+    def weighted(self, weights: Array) -> "Moves":
+        return Moves(self.starts, self.targets, weights, self.is_sparse)
 
     def to_sparse(self) -> Any:
-        parts = self.weights, self.targets, self.starts.astype(self.targets.dtype)
-        matrix = scipy.sparse.csr_array(parts, shape=(self.size, self.size), copy=True)
-        matrix.sum_duplicates()
-        return matrix
+        starts = self.starts.astype(np.int32) if len(self.targets) < 2**31 else self.starts
+        parts = self.weights, self.targets, starts
+        return scipy.sparse.csr_array(parts, shape=(self.size, self.size), copy=True)
 
     def to_dense(self) -> Array:
-        places = self.sources * np.int64(self.size) + self.targets
-        return sum_by(places, self.weights, self.size**2).reshape(self.size, self.size)
+        if len(self.weights) == self.size**2:
+            return self.weights.reshape(self.size, self.size).copy()
+        states = np.arange(self.size, dtype=np.int32)
+        return self.block(states, states, 0)
 
     def to_matrix(self) -> Any:
         """A new matrix, sparse if the user's was."""
         return self.to_sparse() if self.is_sparse else self.to_dense()
 
-    def reverse_weights(self) -> Array:
-        """For each move, the weight of the move back."""
-        return self.to_matrix()[self.targets, self.sources]
-
     def classes(self) -> Indices:
         """The communicating class of each state, numbered in the order of their first states."""
-        if np.count_nonzero(self.sources != self.targets) == self.size * (self.size - 1):
+        if self.is_complete():
             return np.zeros(self.size, dtype=int)
         _, found = scipy.sparse.csgraph.connected_components(self.to_sparse(), connection="strong")
         _, firsts = np.unique(found, return_index=True)
@@ -76,7 +72,8 @@ class Moves:
 def as_moves(matrix: Any, name: str) -> Moves:
     """The entries of a square matrix, which must be finite and not negative."""
     is_sparse = hasattr(matrix, "tocsr")
-    entries = matrix if is_sparse else as_floats(matrix, name)
+    is_clean = is_sparse or (type(matrix) is np.ndarray and matrix.dtype == np.float64)
+    entries = matrix if is_clean else as_floats(matrix, name, finite=False)
     if entries.ndim != 2 or entries.shape[0] != entries.shape[1] or not entries.shape[0]:
         raise ValueError(f"{name} must be a square matrix, got shape {entries.shape}")
     if hasattr(matrix, "columns") and hasattr(matrix, "index"):
@@ -85,44 +82,36 @@ def as_moves(matrix: Any, name: str) -> Moves:
             raise ValueError(
                 f"{name} has its rows and columns in different orders; pass {name}[{name}.index]"
             )
-    size = entries.shape[0]
     if is_sparse:
         entries = scipy.sparse.csr_array(matrix, copy=True)
-        entries.sum_duplicates()
-        entries.eliminate_zeros()
-        counts, targets = np.diff(entries.indptr), entries.indices
-        weights = as_floats(entries.data, name, finite=False)
+        entries.check_format()
+        entries.data = as_floats(entries.data, name, finite=False)
+        moves = Moves.of_sparse(entries)
     else:
-        present = entries != 0
-        counts, weights = present.sum(axis=1), entries[present]
-        targets = np.broadcast_to(np.arange(size, dtype=np.int32), entries.shape)[present]
-    sources = np.repeat(np.arange(size, dtype=targets.dtype), counts)
-    is_valid = (weights > 0) & (weights < np.inf)
-    if not is_valid.all():
-        bad = is_valid.argmin()
+        starts, targets, weights = compress(np.ascontiguousarray(entries))
+        moves = Moves(starts, targets, weights, False)
+    if invalid := moves.first_invalid():
+        row, column, weight = invalid
         raise ValueError(
-            f"{name}[{sources[bad]}, {targets[bad]}] is {weights[bad]}; entries must be finite and "
-            "not negative"
+            f"{name}[{row}, {column}] is {weight}; entries must be finite and not negative"
         )
-    return Moves(size, sources, targets, weights, is_sparse)
+    return moves
 
 
 def as_transitions(matrix: Any, name: str) -> Moves:
     """The moves of a matrix whose rows sum to 1, apart from rounding, which is removed."""
     moves = as_moves(matrix, name)
-    row = _first_bad_sum(moves.sources, moves)
-    if row is not None:
+    shares, error = moves.shares()
+    if error > ROW_TOLERANCE and (row := _first_bad_sum(moves.sources, moves)) is not None:
         advice = "Each row must sum to 1; if it holds weights or counts, divide it by its sum"
         if _first_bad_sum(moves.targets, moves) is None:
             advice = f"Its columns do sum to 1, so pass its transpose: {name}[i, j] is from i to j"
         raise ValueError(f"row {row} of {name} sums to {moves.row_sums()[row]:.6g}. {advice}")
-    return moves.normalised()
+    return moves.weighted(shares)
 
 
 def _first_bad_sum(lines: Indices, moves: Moves) -> int | None:
     errors = abs(np.bincount(lines, moves.weights, moves.size) - 1)
-    if errors.max() <= ROW_TOLERANCE:
-        return None
     thousandths = moves.weights * 1000
     is_typed = np.bincount(lines, abs(thousandths - thousandths.round()) > 1e-4, moves.size) == 0
     typed = np.minimum(1e-3 * np.bincount(lines, minlength=moves.size), TYPED_ROW_TOLERANCE)

@@ -12,7 +12,10 @@ from fastmcmc.seeds import Seed, as_generator
 def complete_proposal(states: int) -> Array:
     """Propose each of the other states with equal chance: a walk on the complete graph."""
     states = as_count(states, "states")
-    return (1 - np.eye(states)) / (states - 1) if states > 1 else np.ones((1, 1))
+    proposal = np.full((states, states), 1 / max(1, states - 1))
+    if states > 1:
+        np.fill_diagonal(proposal, 0)
+    return proposal
 
 
 def graph_proposal(adjacency: Any) -> Any:
@@ -28,7 +31,7 @@ def graph_proposal(adjacency: Any) -> Any:
             f"state {state} has no neighbour in adjacency; list each edge in both directions, or "
             f"set adjacency[{state}, {state}] to let it stay"
         )
-    return edges.normalised().to_matrix()
+    return edges.weighted(edges.shares()[0]).to_matrix()
 
 
 def random_proposal(states: int, *, seed: Seed = None) -> Array:

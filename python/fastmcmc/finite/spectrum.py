@@ -1,6 +1,5 @@
 """The second largest eigenvalue modulus of a transition matrix."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ def second_modulus(moves: Moves, is_reversible: bool) -> float:
     """For a chain whose only eigenvalue of modulus 1 is a simple one."""
     if is_reversible:
         # A symmetric matrix with the same eigenvalues. Rounding moves these far less.
-        moves = replace(moves, weights=np.sqrt(moves.weights) * np.sqrt(moves.reverse_weights()))
+        moves = moves.weighted(np.sqrt(moves.weights) * np.sqrt(moves.back))
     if moves.size <= MOST_DENSE_STATES or not moves.is_sparse:
         values = (np.linalg.eigvalsh if is_reversible else np.linalg.eigvals)(moves.to_dense())
     else:

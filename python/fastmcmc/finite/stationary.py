@@ -6,18 +6,19 @@ in reverse by balancing their inflow with their outflow. The diagonal is never r
 probabilities keep their relative accuracy.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy
 
 from fastmcmc.arguments import Array
+from fastmcmc.finite.moves import Moves
 from mcmc_core.finite.reduction import remove_states, restore_states
 
 PANEL = 48  # dense states that are removed with one matrix product
 FEW_STATES = 300  # dense reduction is quicker below this
 MANY_STATES = 2000  # above this, iteration may well be quicker
+NARROW_LAYER = 150  # layers of up to this many states are reduced at once
 MOST_LAYER_ENTRIES = 1 << 27  # a gigabyte
 MOST_ITERATED_ENTRIES = 3 * 10**9
 
@@ -25,11 +26,14 @@ MOST_ITERATED_ENTRIES = 3 * 10**9
 def stationary_distribution(matrix: Any) -> Array:
     """For a dense matrix, or a CSR array, with one communicating class."""
     if isinstance(matrix, np.ndarray):
-        return _reduce_in_layers(matrix)
+        return _reduce_in_layers(matrix, *_layers(matrix))
+    order, edges = _layers(matrix)
+    if len(order) <= FEW_STATES or np.diff(edges).max() <= NARROW_LAYER:
+        return _reduce_in_layers(matrix, order, edges)
     rates, rounds = _without_diagonal(matrix), []
     if rates.shape[0] > MANY_STATES and (weights := _iterate(rates, patient=False)) is not None:
         return weights
-    # Queues, trees and hubs shrink by a share at each round, with no new entries to pay for it.
+    # Trees and hubs shrink by a share at each round, with no new entries to pay for it.
     rng = np.random.default_rng(0)
     while (size := rates.shape[0]) > FEW_STATES:
         exits = rates.sum(axis=1)
@@ -47,7 +51,7 @@ def stationary_distribution(matrix: Any) -> Array:
             break
         rates = smaller
         rounds.append((removed, inflows, exits[removed]))
-    weights = _reduce_in_layers(rates)
+    weights = _reduce_in_layers(rates, *_layers(rates))
     for removed, inflows, exits in reversed(rounds):
         restored = np.empty(len(removed))
         restored[~removed], restored[removed] = weights, weights @ inflows / exits
@@ -78,27 +82,27 @@ def _unlinked_states(rates: Any, exits: Array, rng: np.random.Generator) -> Any:
     return chosen
 
 
-def _layers(matrix: Any, root: int | None) -> tuple[Any, list[int]]:
+def _layers(matrix: Any, root: int | None = None) -> tuple[Any, list[int]]:
     """An order of the states, and the edges that cut it into layers. The first is `root` alone.
 
     No move skips a layer, so only two at a time need be held as a dense matrix.
     """
     size = matrix.shape[0]
     if isinstance(matrix, np.ndarray):
-        return np.roll(np.arange(size), -(root or 0)), sorted({0, 1, size})
-    search = partial(scipy.sparse.csgraph.dijkstra, matrix, directed=False, unweighted=True)
-    depth = search(indices=search(indices=0).argmax() if root is None else root)
-    depth = np.minimum(depth, size)  # infinite where rates have underflowed
-    order, edges = depth.argsort(), [0, 1]
+        order = np.arange(size, dtype=np.int32)
+        return (np.roll(order, -root) if root else order), sorted({0, 1, size})
+    links = Moves.of_sparse(matrix + matrix.T)
+    depth = links.depths(links.depths(0).argmax() if root is None else root)
+    depth[depth < 0] = size  # where rates have underflowed
+    order, edges = depth.argsort().astype(np.int32), [0, 1]
     for end in np.flatnonzero(np.diff(depth[order], append=size + 1)) + 1:
         if end - edges[-1] >= PANEL or edges[-1] < end == size:
             edges.append(int(end))
     return order, edges
 
 
-def _reduce_in_layers(matrix: Any, root: int | None = None) -> Array:
+def _reduce_in_layers(matrix: Any, order: Any, edges: list[int], is_retry: bool = False) -> Array:
     size, is_dense = matrix.shape[0], isinstance(matrix, np.ndarray)
-    order, edges = _layers(matrix, root)
     if not is_dense and (2 * np.diff(edges) ** 2).sum() > MOST_LAYER_ENTRIES:
         if (settled := _iterate(matrix, patient=True)) is not None:
             return settled
@@ -106,17 +110,21 @@ def _reduce_in_layers(matrix: Any, root: int | None = None) -> Array:
             "no stationary distribution was found: the states are too interlinked to reduce "
             "exactly, and mix too slowly to iterate. Merge states, or estimate it with simulate()"
         )
-    ordered = matrix[order][:, order]
+    moves, places = None if is_dense else Moves.of_sparse(matrix), np.empty_like(order)
+    places[order] = np.arange(size)
     removals, rerouted = [], None
     for start, middle, end in reversed(list(zip(edges, edges[1:], edges[2:], strict=False))):
         both, kept = slice(start, end), middle - start
-        front = np.ascontiguousarray(ordered) if is_dense else ordered[both, both].toarray("C")
+        if moves is not None:
+            front = moves.block(places, order[both], start)
+        else:
+            front = matrix[np.ix_(order, order)] if is_retry else matrix.copy()
         if rerouted is not None:
             front[kept:, kept:] = rerouted
         exits = np.empty(len(front))
         trap = _remove_last_states(front, exits, kept)
-        if trap is not None and root is None:  # the root is never removed, so it may be a trap
-            return _reduce_in_layers(matrix, order[start + trap])
+        if trap is not None and not is_retry:  # the root is never removed, so it may be a trap
+            return _reduce_in_layers(matrix, *_layers(matrix, order[start + trap]), is_retry=True)
         if trap is not None:
             raise FloatingPointError(
                 "the chance of passing between two parts of this chain is below 1e-290 both ways, "

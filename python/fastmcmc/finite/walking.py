@@ -25,12 +25,16 @@ class Walkers:
         workers: int | None,
     ) -> None:
         self.tables, self.states, self.streams = tables, states, streams
-        self.workers = available_cores() if workers is None else as_count(workers, "workers")
+        self.workers = None if workers is None else as_count(workers, "workers")
 
     def record(self, out: NDArray[np.int64], thin: int = 1) -> int:
-        """Fill `out` (chain, record) with every `thin`-th state; return the counted outcomes."""
+        """Fill `out` (chain, record) with every `thin`-th state; return the counted stays."""
         chains, records = out.shape
-        workers = max(1, min(self.workers, chains, out.size * thin // THREAD_STEPS))
+        workers = max(1, min(chains, out.size * thin // THREAD_STEPS))
+        if workers > 1:
+            workers = min(workers, self.workers or available_cores())
+        if workers == 1 and out.size * thin <= BLOCK_STEPS:
+            return self.tables.walk(self.streams, self.states, out, thin)
         longest = max(1, BLOCK_STEPS * workers // chains)
         counted = 0
         if thin > longest:
@@ -54,7 +58,9 @@ class Walkers:
         return counted
 
     def skip(self, steps: int) -> int:
-        """Take `steps` steps and keep none; return the counted outcomes."""
+        """Take `steps` steps and keep none; return the counted stays."""
+        if not steps:
+            return 0
         last = np.empty((len(self.states), 1), dtype=np.int64)
         longest = max(1, BLOCK_STEPS // len(last))
         return sum(

@@ -9,6 +9,7 @@ uses one number of its own stream in the same way, so its path is the same.
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+from mcmc_core.finite.rows cimport Rows
 from mcmc_core.random cimport Stream, next_bits
 
 import numpy as np
@@ -22,11 +23,12 @@ cdef enum:
     CACHED_LANES = 8  # enough where there are no cache misses to overlap
     FEWEST_CACHED_LANES = 4  # fewer chains are quicker one after another
     ROUNDS = 120  # steps of each lane in a batch
+    FEWEST_ROUNDS = 24  # shorter stretches of one chain would be mostly corrections
     CACHED_CELLS = 1 << 15  # larger tables do not stay near the processor
 
 ctypedef struct Cell:
     uint64_t threshold  # a fraction of 2**64; below it the outcome is `own`
-    uint32_t own, alias  # a state; the top bit marks an outcome that is counted
+    uint32_t own, alias  # a state; the top bit marks a stay that is counted
 
 ctypedef struct Table:
     const Cell* cells
@@ -44,19 +46,19 @@ ctypedef struct Path:
 
 
 cdef void build_row(
-    const double* weights, const uint32_t* outcomes, Py_ssize_t count, Cell* cells,
-    Py_ssize_t width, double* mass, int32_t* stack,
+    const double* weights, const int32_t* targets, Py_ssize_t count, double stay, uint32_t state,
+    Cell* cells, Py_ssize_t width, double* mass, int32_t* stack,
 ) noexcept nogil:
-    # Cells past `count` have no mass of their own. Light cells stack up from the front of `stack`
-    # and heavy ones from its back.
+    # After the moves comes the counted stay, and then cells with no mass of their own. Light cells
+    # stack up from the front of `stack` and heavy ones from its back.
     cdef Py_ssize_t i, light = 0, heavy = width, giver, taker
-    cdef double total = 0
+    cdef double total = stay
     cdef bint is_light
     for i in range(count):
         total += weights[i]
     for i in range(width):
-        mass[i] = weights[i] * (width / total) if i < count else 0
-        cells[i].own = cells[i].alias = outcomes[i if i < count else 0]
+        mass[i] = (weights[i] if i < count else stay if i == count else 0) * (width / total)
+        cells[i].own = cells[i].alias = <uint32_t>targets[i] if i < count else state | ~STATE_BITS
         cells[i].threshold = 0
         is_light = mass[i] < 1
         stack[light] = stack[heavy - 1] = i
@@ -138,21 +140,22 @@ cdef void step_in_turns(
 
 
 cdef void step_in_registers(
-    Table table, uint64_t* bits, uint32_t* outcomes, Py_ssize_t rounds
+    Table table, const uint64_t* bits, uint32_t* outcomes, Py_ssize_t rounds
 ) noexcept nogil:
     # The same for a cached table of one width, with arrays of [round][CACHED_LANES].
     cdef const Cell* columns[ROUNDS * CACHED_LANES]
+    cdef uint64_t[ROUNDS * CACHED_LANES] fractions
     cdef uint32_t[CACHED_LANES] last
     cdef uint32_t width = table.width
     cdef Py_ssize_t i, j, turn
     for i in range(rounds * CACHED_LANES):
-        columns[i], bits[i] = table.cells + column_of(bits[i], width), bits[i] * width
+        columns[i], fractions[i] = table.cells + column_of(bits[i], width), bits[i] * width
     for i in range(CACHED_LANES):
         last[i] = outcomes[i]
     for turn in range(rounds):
         for i in range(CACHED_LANES):
             j = turn * CACHED_LANES + i
-            last[i] = outcome_of(columns[j] + (last[i] & STATE_BITS) * width, bits[j])
+            last[i] = outcome_of(columns[j] + (last[i] & STATE_BITS) * width, fractions[j])
             outcomes[j + CACHED_LANES] = last[i]
 
 
@@ -190,8 +193,8 @@ cdef void walk_together(
         states[i] = outcomes[i] & STATE_BITS
 
 
-cdef Py_ssize_t walk_ahead(
-    Table table, Stream* stream, int64_t* state, Path* path, Py_ssize_t steps
+cdef inline Py_ssize_t walk_ahead(
+    Table table, bint is_cached, Stream* saved, int64_t* state, Path* path, Py_ssize_t steps
 ) noexcept nogil:
     # One chain in many lanes: each takes a stretch of its random numbers, from a guessed state.
     # Walks that share their numbers stay together once they meet, so a stretch is corrected only
@@ -199,25 +202,32 @@ cdef Py_ssize_t walk_ahead(
     cdef uint64_t[ROUNDS * LANES] bits
     cdef uint32_t[(ROUNDS + 1) * LANES] outcomes
     cdef uint32_t last = state[0]
-    cdef Py_ssize_t i, turn, corrected = 0
-    while steps >= ROUNDS * LANES and corrected < ROUNDS * LANES * 3 // 4:
-        for i in range(LANES):
+    cdef Stream stream = saved[0]
+    cdef Py_ssize_t i, turn, rounds, corrected, lanes = CACHED_LANES if is_cached else LANES
+    while steps >= FEWEST_ROUNDS * lanes:
+        rounds = min(steps // lanes, <Py_ssize_t>ROUNDS)
+        for i in range(lanes):
             outcomes[i] = last
-            for turn in range(ROUNDS):
-                bits[turn * LANES + i] = next_bits(stream)
-        step_in_turns(table, bits, outcomes, LANES, ROUNDS)
+            for turn in range(rounds):
+                bits[turn * lanes + i] = next_bits(&stream)
+        if is_cached:
+            step_in_registers(table, bits, outcomes, rounds)
+        else:
+            step_in_turns(table, bits, outcomes, lanes, rounds)
         corrected = 0
-        for i in range(LANES):
-            for turn in range(ROUNDS):
-                last = step(table, last, bits[turn * LANES + i])
-                if last == outcomes[(turn + 1) * LANES + i]:
+        for i in range(lanes):
+            for turn in range(rounds):
+                last = step(table, last, bits[turn * lanes + i])
+                if last == outcomes[(turn + 1) * lanes + i]:
                     break
-                outcomes[(turn + 1) * LANES + i] = last
+                outcomes[(turn + 1) * lanes + i] = last
                 corrected += 1
-            record(path, &outcomes[LANES + i], LANES, ROUNDS)
-            last = outcomes[ROUNDS * LANES + i]
-        steps -= ROUNDS * LANES
-    state[0] = last & STATE_BITS
+            record(path, &outcomes[lanes + i], lanes, rounds)
+            last = outcomes[rounds * lanes + i]
+        steps -= rounds * lanes
+        if 4 * corrected >= rounds * lanes * (1 if is_cached else 3):
+            break
+    saved[0], state[0] = stream, last & STATE_BITS
     return steps
 
 
@@ -239,43 +249,49 @@ cdef void walk_alone(
 
 
 cdef class AliasTables:
-    """Row i gives `outcomes[starts[i]:starts[i + 1]]` in proportion to their positive `weights`.
+    """From each state, one of its `moves` or else a counted stay, in proportion to their weights.
 
-    An outcome is the next state. Adding 2**31 to it has it counted as well.
+    `stays` has a weight for each state, or is None.
     """
 
     cdef Table table
-    cdef const int64_t[::1] starts
-    cdef uint64_t[:, ::1] cells
+    cdef object starts, cells  # they own the table's memory
 
-    def __init__(
-        self, const int64_t[::1] starts, const uint32_t[::1] outcomes, const double[::1] weights
-    ):
-        cdef Py_ssize_t row, count, rows = starts.shape[0] - 1, widest = np.diff(starts).max()
+    def __init__(self, Rows moves, const double[::1] stays=None):
+        cdef Py_ssize_t row, first, count, widest = 0, rows = moves.size
+        cdef bint has_stays = stays is not None
+        cdef int64_t[::1] starts = np.empty(rows + 1, np.int64)
+        starts[0] = 0
+        for row in range(rows):
+            count = moves.start[row + 1] - moves.start[row] + (has_stays and stays[row] > 0)
+            starts[row + 1], widest = starts[row] + count, max(widest, count)
         # Rows of one width save a memory access at each step, which is worth some padding.
         cdef bint is_padded = rows * widest <= max(2 * starts[rows], CACHED_CELLS)
-        cdef double[::1] mass = np.empty(widest)
-        cdef int32_t[::1] stack = np.empty(widest, np.int32)
+        cdef double[::1] work = np.empty(2 * widest)
         self.starts = starts
         self.cells = np.empty((rows * widest if is_padded else starts[rows], 2), np.uint64)
-        self.table = Table(<Cell*>&self.cells[0, 0], &starts[0], widest if is_padded else 0)
+        cdef uint64_t[:, ::1] words = self.cells
+        cdef Cell* cells = <Cell*>&words[0, 0]
+        self.table = Table(cells, &starts[0], widest if is_padded else 0)
         with nogil:
             for row in range(rows):
-                count = starts[row + 1] - starts[row]
+                first = moves.start[row]
+                count = widest if is_padded else starts[row + 1] - starts[row]
                 build_row(
-                    &weights[starts[row]], &outcomes[starts[row]], count,
-                    <Cell*>&self.cells[row * widest if is_padded else starts[row], 0],
-                    widest if is_padded else count, &mass[0], &stack[0],
+                    moves.weight + first, moves.target + first, moves.start[row + 1] - first,
+                    stays[row] if has_stays else 0, row, cells, count, &work[0],
+                    <int32_t*>&work[widest],
                 )
+                cells += count
 
     def walk(self, uint64_t[:, ::1] streams, int64_t[::1] states, int64_t[:, :] out,
              Py_ssize_t thin):
         """Advance each chain's stream and state, and put every `thin`-th state in its row of `out`.
 
-        Those rows must be contiguous. Returns the number of counted outcomes.
+        Those rows must be contiguous. Returns the number of counted stays.
         """
         cdef Py_ssize_t i, first = 0, lanes, left, steps = out.shape[1] * thin, counted = 0
-        cdef bint is_cached = self.table.width and self.cells.shape[0] <= CACHED_CELLS
+        cdef bint is_cached = self.table.width and len(self.cells) <= CACHED_CELLS
         cdef Py_ssize_t most_lanes = CACHED_LANES if is_cached else LANES
         cdef Path[LANES] paths
         cdef Stream* stream
@@ -284,7 +300,7 @@ cdef class AliasTables:
                 lanes = min(states.shape[0] - first, most_lanes)
                 if is_cached and lanes < FEWEST_CACHED_LANES:
                     lanes = 1
-                stream, left = <Stream*>&streams[first, 0], steps
+                stream = <Stream*>&streams[first, 0]
                 for i in range(lanes):
                     paths[i] = Path(&out[first + i, 0], thin, thin, 0)
                 if lanes > 1:
@@ -292,8 +308,7 @@ cdef class AliasTables:
                         self.table, is_cached, stream, &states[first], paths, lanes, steps
                     )
                 else:
-                    if not is_cached:
-                        left = walk_ahead(self.table, stream, &states[first], paths, steps)
+                    left = walk_ahead(self.table, is_cached, stream, &states[first], paths, steps)
                     walk_alone(self.table, stream, &states[first], paths, left)
                 for i in range(lanes):
                     counted += paths[i].counted

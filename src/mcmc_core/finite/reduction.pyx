@@ -1,10 +1,16 @@
+# Compiled once per instruction set.
 """The loops of dense state reduction; `fastmcmc.finite.stationary` explains the method."""
 
 from libc.math cimport frexp, ilogb, ldexp
 
-from mcmc_core.vector.routines cimport add_scaled
-
 cdef double SMALLEST_EXIT = 1e-290  # leaves room to divide a sum of probabilities by it
+
+
+cdef inline void add_scaled(double factor, const double* x, double* y, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    if factor != 0:  # as most are, where the states come from a sparse matrix
+        for i in range(n):
+            y[i] += factor * x[i]
 
 
 def remove_states(double[:, ::1] rates, double[::1] exits, Py_ssize_t low, Py_ssize_t high):
@@ -14,17 +20,18 @@ def remove_states(double[:, ::1] rates, double[::1] exits, Py_ssize_t low, Py_ss
     """
     cdef Py_ssize_t state, i
     cdef double total
+    cdef double* row
     for state in range(high - 1, low - 1, -1):
-        total = 0
+        row, total = &rates[state, 0], 0
         for i in range(state):
-            total += rates[state, i]
+            total += row[i]
         if total < SMALLEST_EXIT:
             return state
         exits[state] = total
         for i in range(state):
-            rates[state, i] /= total
+            row[i] /= total
         for i in range(low, state):
-            add_scaled(rates[i, state], &rates[state, 0], &rates[i, 0], state)
+            add_scaled(rates[i, state], row, &rates[i, 0], state)
     for state in range(high - 1, low, -1):
         for i in range(low):
             add_scaled(rates[i, state], &rates[state, low], &rates[i, low], state - low)
