@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.timing import ENVIRONMENT
 
-QUICK = ["sampling", "tracing", "diagnostics", "finite"]
+QUICK = ["sampling", "tracing"]
 
 
 def all_areas():
