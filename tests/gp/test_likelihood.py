@@ -136,6 +136,34 @@ def test_data_as_people_hold_them_and_a_reused_workspace():
         process.log_marginal_likelihood(X, y)
 
 
+def test_processes_that_share_a_workspace_keep_their_own_values():
+    X, y = observations(11, 2)
+    random = np.random.default_rng(0)
+    forms = [float, gp.Fixed, gp.Learnt, lambda x: [x, 2 * x], lambda x: gp.Fixed([x, 2 * x])]
+    for _ in range(200):
+        variance, length, noise, mean = random.choice([0.5, 1.5], 4)
+        kind = random.choice([gp.Matern12, gp.SquaredExponential])
+        covariance = kind(variance=variance, length_scale=random.choice(forms)(length))
+        covariance *= gp.Linear(variance=1, origin=random.integers(2), columns=random.integers(2))
+        noises = np.full(11, noise)
+        given = [noise, gp.Fixed(noise), noises][random.integers(3)]
+        process = gp.GaussianProcess(covariance, noise_variance=given, mean=mean)
+        value, gradient = process.log_marginal_likelihood(X, y, gradient=True)
+        matrix = process.covariance_matrix(X) + np.diag(noises)
+        assert_allclose(value, stats.multivariate_normal(cov=matrix).logpdf(y - mean))
+        assert len(gradient) == len(process.hyperparameter_names(X))
+
+
+def test_idle_workspaces_are_bounded():
+    process = gp.GaussianProcess(SIMPLE, noise_variance=0.1)
+    tracemalloc.start()
+    for count in range(200, 260):
+        process.log_marginal_likelihood(*observations(count, 1))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 20 * 8 * 260**2
+
+
 def test_threads_can_share_a_process():
     process = gp.GaussianProcess(SIMPLE, noise_variance=0.1)
     sets = [observations(150, 2, seed) for seed in range(40)]
@@ -188,7 +216,7 @@ def evaluate(covariance, X=((0, 1), (1, 2)), y=(1, 2), **options):
         (lambda: evaluate(gp.Matern52(length_scale=[1, 2, 3])), "3 values.*2 columns"),
         (lambda: evaluate(gp.Matern52(columns=2)), "reads column 2"),
         (lambda: evaluate(SIMPLE, y=[1, 2, 3]), "each of the 2 points"),
-        (lambda: evaluate(SIMPLE, y=[0, 1e-200]), "y varies by 1e-200"),
+        (lambda: evaluate(gp.Matern52(), y=[0, 1e-200]), "y varies by 1e-200"),
         (lambda: evaluate(SIMPLE, X=[], y=[]), "at least one point"),
         (lambda: evaluate(SIMPLE, noise_variance=[1, 2, 3]), "noise_variance must have one"),
         (lambda: evaluate(SIMPLE, noise_variance=-1.0), "must not be negative"),

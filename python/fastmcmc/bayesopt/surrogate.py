@@ -16,6 +16,7 @@ from fastmcmc.gp.search import limits
 from fastmcmc.gp.space import Space as Hyperparameters
 from mcmc_core.bayesopt.warping import WarpedLikelihood
 from mcmc_core.gp.ascent import Ascent
+from mcmc_core.gp.joint import Joint
 from mcmc_core.gp.likelihood import Likelihood, Mean
 from mcmc_core.gp.posterior import Posterior
 
@@ -266,19 +267,15 @@ class Surrogate:
         """
         for position in positions:
             for i, posterior in enumerate(self.posteriors):
-                mean = posterior.moments(position[None], False, False)[0][0]
-                self.posteriors[i] = posterior.extended(position, max(mean, least), 0.0)
+                joint = Joint(posterior, position[None])
+                self.posteriors[i] = joint.observed(np.maximum(joint.mean, least), np.zeros(1))
 
     def path(self, support: Array, random: np.random.Generator) -> Posterior:
         """A posterior whose mean is one random function, drawn at `support` and interpolated."""
         chosen = random.integers(len(self.posteriors))
         posterior, settings = self.posteriors[chosen], self.settings[chosen]
-        mean = posterior.moments(support, False, False)[0]
         with thread_pools().limit(limits=1, user_api="blas"):
-            covariance = posterior.joint_covariance(support)
-            drawn = random.multivariate_normal(
-                mean, covariance, check_valid="ignore", method="eigh"
-            )
+            drawn = Joint(posterior, support).draws(random.standard_normal(len(support)))
         noise = np.append(np.full(len(self.warped), settings[-1]), np.full(len(drawn), 1e-8))
         path = self.model.loaded(
             np.vstack([self.positions, support]), np.append(self.warped, drawn), noise

@@ -4,7 +4,7 @@ Below, r² is the sum over the inputs of ((x - x') / length_scale)².
 """
 
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmcmc.arguments import as_count, as_floats
-from fastmcmc.gp.hyperparameters import Hyperparameter, checked, value_of
+from fastmcmc.gp.hyperparameters import Hyperparameter, checked, form_of, value_of
 from mcmc_core.gp.covariance import Kind
 
 
@@ -48,6 +48,10 @@ class Covariance:
         """The same sums and products of other leaves."""
         raise NotImplementedError
 
+    def form(self, starts: list[float]) -> Hashable:
+        """Equal for functions that differ only in their starts, which are appended to `starts`."""
+        raise NotImplementedError
+
 
 def as_covariance(term: Any) -> Covariance:
     return term if isinstance(term, Covariance) else Constant(variance=term)
@@ -63,6 +67,9 @@ class Branch(Covariance):
 
     def with_leaves(self, leaves: Iterator["Leaf"]) -> Covariance:
         return type(self)(self.first.with_leaves(leaves), self.second.with_leaves(leaves))
+
+    def form(self, starts: list[float]) -> Hashable:
+        return self.kind, self.first.form(starts), self.second.form(starts)
 
 
 class Sum(Branch):
@@ -100,6 +107,12 @@ class Leaf(Covariance):
 
     def with_leaves(self, leaves: Iterator["Leaf"]) -> Covariance:
         return next(leaves)
+
+    def form(self, starts: list[float]) -> Hashable:
+        fields = vars(self).copy()
+        for name in self.per_input:
+            fields[name] = form_of(fields[name], starts)
+        return self.kind, *fields.values()
 
     def inputs(self, dimension: int) -> Sequence[int]:
         """The columns that this function reads, of points that have `dimension`."""

@@ -8,16 +8,26 @@ from typing import Any
 import numpy as np
 
 from fastmcmc.arguments import Array, as_floats
+from mcmc_core.gp.posterior import plain_floats
+
+SURELY_AVAILABLE = 2**24  # doubles of memory
+
+
+def as_array(value: Any, name: str) -> Array:
+    """`as_floats`, but quick for a NumPy array: small problems take only microseconds."""
+    array = plain_floats(value)
+    return as_floats(value, name) if array is None else array
 
 
 def as_points(X: Any, name: str) -> Array:
     """Numbers in any container, or dates as Unix seconds."""
-    if hasattr(X, "columns") and any(getattr(dtype, "kind", "") == "M" for dtype in X.dtypes):
-        X = np.column_stack([as_points(column, name) for _, column in X.items()])
-    elif getattr(getattr(X, "dtype", None), "kind", "") == "M":
-        X = np.asarray(X, "datetime64[us]") - np.datetime64(0, "s")
-        X = X / np.timedelta64(1, "s")
-    points = as_floats(X, name)
+    if (points := plain_floats(X)) is None:
+        if hasattr(X, "columns") and any(getattr(dtype, "kind", "") == "M" for dtype in X.dtypes):
+            X = np.column_stack([as_points(column, name) for _, column in X.items()])
+        elif getattr(getattr(X, "dtype", None), "kind", "") == "M":
+            X = np.asarray(X, "datetime64[us]") - np.datetime64(0, "s")
+            X = X / np.timedelta64(1, "s")
+        points = as_floats(X, name)
     if points.ndim > 2:
         raise ValueError(f"{name} must have shape (points, inputs), got {points.shape}")
     return points
@@ -25,7 +35,7 @@ def as_points(X: Any, name: str) -> Array:
 
 def as_values(values: Any, name: str, count: int) -> Array:
     """One number for each point."""
-    array = as_floats(values, name)
+    array = as_array(values, name)
     if array.shape not in ((count,), (count, 1)) and (array.ndim, count) != (0, 1):
         raise ValueError(
             f"{name} must have one value for each of the {count} points (rows) of X, "
@@ -36,6 +46,8 @@ def as_values(values: Any, name: str, count: int) -> Array:
 
 def require_memory(doubles: float, what: str) -> None:
     """Refuse a job that would only end in swapping, or in the process being killed."""
+    if doubles < SURELY_AVAILABLE:
+        return
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if 8 * doubles > memory:
         raise MemoryError(

@@ -114,11 +114,11 @@ class Average(Predictor):
         return mixed
 
     def _joint(self, points: Array) -> tuple[Array, Array]:
-        means, total = [], np.zeros((len(points), len(points)))
+        means, total = [], np.zeros(())
         for fit in self.fits():
             mean, covariance = fit._joint(points)
             means.append(mean)
-            total += covariance
+            total = np.add(covariance, total, out=covariance)
         mean = np.mean(means, axis=0)
         gaps = means - mean
         return mean, (total + gaps.T @ gaps) / len(means)

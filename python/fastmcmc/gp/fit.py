@@ -1,18 +1,17 @@
 """A Gaussian process with its hyperparameters settled and its data seen."""
 
 import threading
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy
 
 from fastmcmc.arguments import Array, as_floats
-from fastmcmc.gp.data import as_values
+from fastmcmc.gp.data import Data, as_values, require_memory
 from fastmcmc.gp.hyperparameters import Fixed, Learnt
 from fastmcmc.gp.prediction import Predictor
 from fastmcmc.gp.search import Search
 from fastmcmc.gp.space import Space
+from mcmc_core.gp.joint import Joint
 from mcmc_core.gp.posterior import Posterior
 
 if TYPE_CHECKING:
@@ -110,16 +109,13 @@ class Fit(Predictor):
             if (noise < 0).any():
                 raise ValueError(f"noise_variance must not be negative, got {noise.min()}")
             known = np.append(self.data.known_noise, noise)
-        posterior = self.posterior
-        with self._lock:
-            for row in zip(points, values, noise, strict=True):
-                posterior = posterior.extended(*row)
-        if posterior is self.posterior:
+        if not len(points):
             return self
+        posterior = self._at(points).observed(values, noise)
         new = object.__new__(Fit)
         vars(new).update(vars(self))
-        X, y = np.vstack([self.data.X, points]), np.append(self.data.y, values)
-        new.data = replace(self.data, X=X, y=y, known_noise=known)
+        X, y = np.concatenate([self.data.X, points]), np.concatenate([self.data.y, values])
+        new.data = Data(X, y, known, self.data.names)
         new._adopt(posterior)
         return new
 
@@ -127,19 +123,20 @@ class Fit(Predictor):
         with self._lock:
             return self.posterior.moments(points, sd, gradient)
 
-    def _joint(self, points: Array) -> tuple[Array, Array]:
+    def _at(self, points: Array) -> Joint:
+        count = len(points)
+        require_memory(
+            count * (3 * count + len(self.data.y)), f"the covariance of {count:,} points"
+        )
         with self._lock:
-            mean = self.posterior.moments(points, False, False)[0]
-            return mean, self.posterior.joint_covariance(points)
+            return Joint(self.posterior, points)
+
+    def _joint(self, points: Array) -> tuple[Array, Array]:
+        joint = self._at(points)
+        return joint.mean, joint.covariance()
 
     def _draw(self, points: Array, draws: int, random: np.random.Generator) -> Array:
-        mean, covariance = self._joint(points)
-        if not len(points):
-            return np.empty((draws, 0))
-        # The matrix is singular wherever points are close: pivoting finds its rank.
-        factor, order, rank, _ = scipy.linalg.lapack.dpstrf(covariance.T, overwrite_a=True)
-        root = np.triu(factor[:rank])[:, np.argsort(order)]
-        return mean + random.standard_normal((draws, rank)) @ root
+        return self._at(points).draws(random.standard_normal((draws, len(points))))
 
     def _noise_variance(self) -> float:
         return self.posterior.noise_variance

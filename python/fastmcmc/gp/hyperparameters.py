@@ -1,12 +1,13 @@
 """How a user says what a hyperparameter is, and what `fit` may do with it."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from fastmcmc.arguments import as_floats
+from fastmcmc.gp.data import as_array
 from fastmcmc.gp.priors import Prior
 
 
@@ -74,21 +75,35 @@ def with_value(given: Hyperparameter, value: Any) -> Any:
 
 def checked(given: Hyperparameter, name: str, *, per_input: bool = False) -> Any:
     """A positive hyperparameter, with its value as a float or, per input, a tuple of them."""
-    if type(given) is float and 0 < given < math.inf:
-        return given
+    if isinstance(given, float) and 0 < given < math.inf:
+        return float(given)
     value = value_of(given)
     if value is None:
         if isinstance(given, Fixed):
             raise TypeError(f"{name} is Fixed(None); a fixed hyperparameter needs a value")
         return given
-    array = as_floats(value, name)
+    array = as_array(value, name)
     if array.ndim > per_input or not array.size:
         expected = "a number, or one for each input" if per_input else "a single number"
         raise ValueError(f"{name} must be {expected}, got shape {array.shape}")
-    if not array.min() > 0:
+    numbers = array.ravel().tolist()
+    if not min(numbers) > 0:
         raise ValueError(f"{name} must be positive, got {value!r}")
     if isinstance(given, Learnt) and given.bounds:
         low, high = given.interval
-        if array.min() < low or array.max() > high:
+        if min(numbers) < low or max(numbers) > high:
             raise ValueError(f"{name} starts at {value!r}, outside its bounds {given.bounds}")
-    return with_value(given, tuple(array.tolist()) if array.ndim else array.item())
+    return with_value(given, tuple(numbers) if array.ndim else numbers[0])
+
+
+def form_of(given: Any, starts: list[float]) -> Hashable:
+    """What a checked hyperparameter is, apart from a start, which is appended to `starts`."""
+    if type(given) is float:
+        starts.append(given)
+        return 0
+    if type(given) is tuple:
+        starts += given
+        return len(given)
+    if isinstance(given, Fixed):
+        return (given.value,)
+    return form_of(given.start, starts) if isinstance(given, Learnt) and given.start else given

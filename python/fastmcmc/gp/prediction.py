@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastmcmc.arguments import Array, as_count
-from fastmcmc.gp.data import Data, require_memory
+from fastmcmc.gp.data import Data
 from fastmcmc.plotting import plain_text, pyplot
-from fastmcmc.seeds import Seed, private_sequence
+from fastmcmc.seeds import Seed, as_generator
 
 
 class Predictor:
@@ -16,7 +16,7 @@ class Predictor:
     data: Data
 
     def _moments(self, points: Array, sd: bool, gradient: bool) -> list[Array]:
-        """[means, sds, mean gradients, sd gradients], without those not asked for."""
+        """[means, sds, mean gradients, sd gradients]; without `sd`, the first or the third."""
         raise NotImplementedError
 
     def _joint(self, points: Array) -> tuple[Array, Array]:
@@ -45,8 +45,7 @@ class Predictor:
             )
         points, noise = self.data.new_points(X), self._noise_variance() if noisy else 0.0
         if return_cov:
-            self._require_joint_memory(len(points))
-            mean, covariance = self._joint(points)
+            mean, covariance = self._joint(points) if len(points) else (np.empty(0), np.eye(0))
             np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0) + noise)
             return mean, covariance
         if not return_std:
@@ -57,18 +56,13 @@ class Predictor:
     def predict_gradient(self, X: Any, *, return_std: bool = False) -> Any:
         """The gradient in x of the posterior mean, (points, inputs); or that and the sd's."""
         moments = self._moments(self.data.new_points(X), return_std, True)
-        return tuple(moments[2:]) if return_std else moments[1]
+        return tuple(moments[2:]) if return_std else moments[0]
 
     def draw(self, X: Any, *, draws: int = 1, seed: Seed = None) -> Array:
         """Functions from the posterior, evaluated at `X`: shape (draws, points)."""
-        points = self.data.new_points(X)
-        self._require_joint_memory(len(points))
-        random = np.random.default_rng(private_sequence(seed))
-        return self._draw(points, as_count(draws, "draws"), random)
-
-    def _require_joint_memory(self, count: int) -> None:
-        require_memory(
-            count * (3 * count + len(self.data.y)), f"the covariance of {count:,} points"
+        points, draws = self.data.new_points(X), as_count(draws, "draws")
+        return (
+            self._draw(points, draws, as_generator(seed)) if len(points) else np.empty((draws, 0))
         )
 
     def plot(

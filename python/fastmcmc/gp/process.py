@@ -2,14 +2,15 @@
 
 import math
 import warnings
+from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fastmcmc.arguments import Array, as_count, as_floats, as_positive
+from fastmcmc.arguments import Array, as_count, as_positive
 from fastmcmc.gp.covariances import Covariance, Matern52
-from fastmcmc.gp.data import Data, require_memory
+from fastmcmc.gp.data import Data, as_array, as_points, require_memory
 from fastmcmc.gp.density import HyperparameterDensity
 from fastmcmc.gp.fit import NOT_FACTORISED, Fit
 from fastmcmc.gp.hyperparameters import (
@@ -17,6 +18,7 @@ from fastmcmc.gp.hyperparameters import (
     Hyperparameter,
     Learnt,
     checked,
+    form_of,
     value_of,
     with_value,
 )
@@ -24,10 +26,14 @@ from fastmcmc.gp.search import LEAST_JITTER, Search, default_restarts, maximize
 from fastmcmc.gp.space import Space
 from fastmcmc.notices import ConvergenceWarning, logger
 from fastmcmc.seeds import Seed
+from mcmc_core.gp.covariance import covariance_matrix
 from mcmc_core.gp.likelihood import Likelihood, Mean
-from mcmc_core.gp.posterior import covariance_matrix
 
-LARGEST_KEPT = 3000  # points; a workspace of up to 72 MB is kept for the next call
+# Workspaces of the likelihood by their form, for later calls on any process that has that form.
+# Taking one out is atomic, so threads never share one.
+IDLE: dict[Hashable, Likelihood] = {}
+MOST_IDLE, LARGEST_IDLE = 16, 3000**2  # workspaces, and the doubles in all their matrices: 72 MB
+ZERO = Fixed(0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +51,6 @@ class GaussianProcess:
     _: KW_ONLY
     noise_variance: Hyperparameter = None
     mean: float | Fixed | Learnt | None = None
-    # Idle workspaces. Taking one out is atomic, so threads never share one.
-    _idle: list[tuple[Likelihood, Array]] = field(default_factory=list, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.covariance, Covariance):
@@ -57,22 +61,29 @@ class GaussianProcess:
         object.__setattr__(self, "noise_variance", checked_noise(self.noise_variance))
         object.__setattr__(self, "mean", checked_mean(self.mean))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle": []}
-
     @property
     def fixed_mean(self) -> float | None:
         """The mean, or None if it is learnt."""
         return self.mean.value if isinstance(self.mean, Fixed) else None
 
+    @property
+    def _noise(self) -> tuple[Any, Any]:
+        """The part that all points share, and the part per point or None."""
+        noise = self.noise_variance
+        return (ZERO, noise) if isinstance(noise, np.ndarray) else (noise, None)
+
     def _space(self, X: Any, y: Any) -> Space:
-        noise: Any = self.noise_variance
-        known = None
-        if isinstance(noise, np.ndarray):
-            noise, known = Fixed(0.0), noise
-        data = Data.read(X, y, known)
-        offset = 0.0 if self.fixed_mean is None else data.y.mean() - self.fixed_mean
-        return Space(self.covariance, noise, data, offset)
+        noise, known = self._noise
+        return Space(self.covariance, noise, Data.read(X, y, known), self.fixed_mean)
+
+    def _find_form(self) -> tuple[Hashable, Array, Any, float]:
+        """All that a workspace depends on; then the log starts, the known noise and the mean."""
+        starts: list[float] = []
+        noise, known = self._noise
+        form = self.covariance.form(starts), form_of(noise, starts), known is None
+        found = form, np.log(starts), known, value_of(self.mean) or 0.0
+        vars(self)["_form"] = found
+        return found
 
     def log_marginal_likelihood(
         self, X: Any, y: Any, *, gradient: bool = False, at: Any = None
@@ -83,45 +94,43 @@ class GaussianProcess:
         `at` gives other logarithms to evaluate at, in that order. Nothing is fitted: a mean of
         None counts as zero, and any other None as the value that `fit` would start from.
         """
-        try:
-            likelihood, position = workspace = self._idle.pop()
-        except IndexError:
-            keep = False
-        else:
-            if not (keep := likelihood.posterior.load(X, y, None)):
-                data = Data.read(X, y, None)
-                keep = likelihood.posterior.load(data.X, data.y, None)
-        reported = keep and likelihood.posterior.jitter
-        if not keep:
-            space, mean = self._space(X, y), value_of(self.mean) or 0.0
-            likelihood = Likelihood(
-                space.posterior(0), space.values, space.sources, Mean.GIVEN, mean
-            )
-            position, keep = space.start, space.complete and len(space.data.y) <= LARGEST_KEPT
-            workspace = likelihood, position
+        form, position, known, mean = vars(self).get("_form") or self._find_form()
+        if type(X) is not np.ndarray:
+            X = as_points(X, "X")
+        key, keep = (form, X.shape), True
+        likelihood = IDLE.pop(key, None)
+        if likelihood is None:
+            space = self._space(X, y)
+            likelihood = Likelihood(space.posterior(0), space.values, space.sources, Mean.GIVEN, 0)
+            position = position if space.complete else space.start
+            keep = space.complete and make_room(len(space.data.y))
+        elif not likelihood.posterior.load(X, y, known):
+            data = Data.read(X, y, known)
+            likelihood.posterior.load(data.X, data.y, data.known_noise)
         if at is not None:
-            position = np.array(at, dtype=float, ndmin=1)
-            if position.shape != workspace[1].shape or not math.isfinite(position.sum()):
+            shape, position = position.shape, np.array(at, dtype=float, ndmin=1)
+            if position.shape != shape or not math.isfinite(sum(position.tolist())):
                 raise ValueError(
                     f"at must be the logarithms of {self.hyperparameter_names(X)}, got {at!r}"
                 )
+        likelihood.mean = mean
         result = likelihood.at(position, gradient)
         if at is None and not (result[0] if gradient else result) > -math.inf:
             raise ValueError(NOT_FACTORISED)
-        if likelihood.posterior.jitter and not reported:
+        if likelihood.posterior.jitter and "_reported" not in vars(self):
+            vars(self)["_reported"] = True
             logger.warning(
                 "the covariance matrix is singular to rounding, so jitter of %.2g was added to "
                 "the noise variance",
                 likelihood.posterior.jitter,
             )
         if keep:
-            self._idle.append(workspace)
+            IDLE[key] = likelihood
         return result
 
     def _space_of_points(self, X: Any) -> Space:
         count = len(X) if np.ndim(X) else 1
-        noise = Fixed(0.0) if isinstance(self.noise_variance, np.ndarray) else self.noise_variance
-        return Space(self.covariance, noise, Data.read(X, np.zeros(count), None))
+        return Space(self.covariance, self._noise[0], Data.read(X, np.zeros(count), None))
 
     def hyperparameter_names(self, X: Any) -> list[str]:
         """The name of each element of the likelihood's gradient, for points like `X`."""
@@ -209,24 +218,37 @@ class GaussianProcess:
         return HyperparameterDensity(self, self._space(X, y))
 
 
+def make_room(count: int) -> bool:
+    """Drop the workspaces that were idle longest, if one for `count` points can then be kept."""
+    if (room := LARGEST_IDLE - count**2) < 0:
+        return False
+    for age, (key, likelihood) in enumerate(reversed(IDLE.copy().items()), 1):
+        room -= likelihood.posterior.count**2
+        if room < 0 or age >= MOST_IDLE:
+            IDLE.pop(key, None)
+    return True
+
+
 def checked_noise(given: Any) -> Any:
     value = value_of(given)
-    if value is None or isinstance(given, Learnt) or (type(value) is float and value > 0):
+    if value is None or isinstance(given, Learnt) or (isinstance(value, float) and value > 0):
         return checked(given, "noise_variance")
-    array = as_floats(value, "noise_variance")
+    array = as_array(value, "noise_variance")
     if (array < 0).any():
         raise ValueError(f"noise_variance must not be negative, got {array.min()}")
     if array.ndim:
         return np.broadcast_to(array, array.shape)  # read-only
-    return checked(given, "noise_variance") if array else Fixed(0.0)
+    return checked(given, "noise_variance") if array else ZERO
 
 
 def checked_mean(given: Any) -> Any:
+    if type(given) is int and given == 0:
+        return ZERO
     if isinstance(given, Learnt) and (given.bounds or given.prior):
         raise ValueError("the mean takes no bounds or prior; add a Constant covariance for a prior")
     if value_of(given) is None and not isinstance(given, Fixed):
         return given
-    value = as_floats(value_of(given), "mean")
+    value = as_array(value_of(given), "mean")
     if value.ndim:
         raise ValueError(f"mean must be one number, got shape {value.shape}; subtract it from y")
-    return with_value(given, value.item()) if value or isinstance(given, Learnt) else Fixed(0.0)
+    return with_value(given, value.item()) if value or isinstance(given, Learnt) else ZERO

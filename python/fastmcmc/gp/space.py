@@ -2,6 +2,7 @@
 
 import math
 import re
+from array import array
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -45,6 +46,7 @@ class Entry(NamedTuple):
     slot: int
     width: int  # its number of slots
     shape: tuple[int, ...]
+    sets_scale: bool  # whether its leaf is to be as large as the data, or a factor near 1
 
 
 class Coordinate(NamedTuple):
@@ -65,106 +67,121 @@ class Space:
     """
 
     def __init__(
-        self, covariance: Covariance, noise: Hyperparameter, data: Data, offset: float = 0.0
+        self, covariance: Covariance, noise: Hyperparameter, data: Data, mean: float | None = None
     ) -> None:
-        """`offset` is how far the data lie from a fixed mean: the covariance must explain it."""
-        self.covariance, self.data = covariance, data
+        """`mean` is a fixed one. The data's spread is measured only once something needs it."""
+        self.covariance, self.data, self.mean = covariance, data, mean
         self.entries: list[Entry] = []
-        self.coordinates: list[Coordinate] = []
         self.complete = True  # no value was chosen from the data
-        self._nodes: list[tuple[int, int, int, int]] = []
+        self._leaves: list[Leaf] = []
+        self._nodes: list[int] = []  # four numbers for each
         self._columns: list[int] = []
         self._values: list[float] = []
         self._sources: list[int] = []
-        self._leaf = 0
-        self.scale = scale = data.variance + offset**2 or data.y[0] ** 2 or 1.0
-        self._add_node(covariance, scale, unit=False)
-        self.description = (
-            np.array(self._nodes, np.intp),
-            np.array(self._columns, np.intp),
-            len(self._values),
-        )
-        self._add_entry("noise_variance", noise, [TYPICAL_NOISE * (data.variance or scale)])
+        self._start: list[float] = []
+        self._add_node(covariance, sets_scale=True, unit=False)
+        nodes, columns = array("q", self._nodes).tobytes(), array("q", self._columns).tobytes()
+        self.description = nodes, columns, len(self._values)
+        self._add_entry(len(self._leaves), "noise_variance", noise, 1, True)
         self.values, self.sources = np.array(self._values), np.array(self._sources, np.intp)
-        self.start = np.array([coordinate.start for coordinate in self.coordinates])
+        self.start = np.array([math.log(value) for value in self._start])
 
-    def _add_node(self, node: Covariance, scale: float, unit: bool) -> int:
-        """`scale` is the node's typical size. With `unit`, another factor already sets that."""
+    def _add_node(self, node: Any, sets_scale: bool, unit: bool) -> int:
+        """With `unit`, another factor already has a variance."""
         if isinstance(node, Branch):
-            first, second = (scale, unit), (scale, False)
+            first, second = (sets_scale, unit), (sets_scale, False)
             if isinstance(node, Product):
-                second = (1.0, True)
+                second = (False, True)
                 if has_variance(node.second) and not has_variance(node.first):
                     first, second = second, first
             children = self._add_node(node.first, *first), self._add_node(node.second, *second)
-            self._nodes.append((node.kind, *children, 0))
-        elif isinstance(node, Leaf):
-            start, columns = len(self._columns), node.inputs(self.data.X.shape[1])
-            self._columns += columns
-            self._nodes.append((node.kind, start, len(self._columns), len(self._values)))
-            self._add_leaf(node, list(columns), scale, unit)
-            self._leaf += 1
-        return len(self._nodes) - 1
+            self._nodes += (node.kind, *children, 0)
+        else:
+            self._add_leaf(node, sets_scale, unit)
+        return len(self._nodes) // 4 - 1
 
-    def _add_leaf(self, leaf: Leaf, columns: list[int], scale: float, unit: bool) -> None:
-        width = len(columns)
-        if isinstance(leaf, Linear):
-            origin = per_input(leaf.origin, "origin", width)
-            squares = np.mean((self.data.X[:, columns] - origin) ** 2, axis=0)
-            self._add_entry(
-                "variance", leaf.variance, scale / width / np.where(squares, squares, 1)
-            )
-            self._values += origin
-            self._sources += [-1] * width
-            return
-        for field in leaf.per_input:
+    def _add_leaf(self, leaf: Leaf, sets_scale: bool, unit: bool) -> None:
+        index, start = len(self._leaves), len(self._columns)
+        self._leaves.append(leaf)
+        self._columns += leaf.inputs(self.data.X.shape[1])
+        self._nodes += (leaf.kind, start, len(self._columns), len(self._values))
+        width = len(self._columns) - start
+        for field, each in leaf.per_input.items():
             given = getattr(leaf, field)
-            typical: Any
-            if field == "variance":
-                given, typical = Fixed(1.0) if unit and given is None else given, [scale]
-            elif field == "period":
-                typical = per_input(value_of(given), field, width)
-            elif field == "alpha":
-                typical = [1.0]
-            elif isinstance(leaf, Periodic):
-                typical = [math.sqrt(width)] * width
-            else:
-                typical = np.sqrt(0.5 * width * self.data.input_variances[columns])
-            self._add_entry(field, given, typical)
+            if unit and given is None and field == "variance" and not each:
+                given = Fixed(1.0)
+            self._add_entry(index, field, given, width if each else 1, sets_scale)
+        if isinstance(leaf, Linear):
+            self._values += per_input(leaf.origin, "origin", width)
+            self._sources += [-1] * width
 
-    def _add_entry(self, field: str, given: Hyperparameter, typical: Any) -> None:
-        width, value = len(typical), value_of(given)
-        rule = given if isinstance(given, Learnt) else UNCONSTRAINED
-        low, high = rule.interval
-        if value is None:
-            self.complete = False
-            guesses = [math.exp(rule.prior.log_mode())] * width if rule.prior else typical
-            value = tuple(min(max(guess, low), high) for guess in guesses)
-            value = value if width > 1 else value[0]
-        values, separate = per_input(value, field, width), isinstance(value, tuple)
+    def _add_entry(
+        self, leaf: int, field: str, given: Hyperparameter, width: int, sets_scale: bool
+    ) -> None:
+        value = value_of(given)
+        separate = width > 1 if value is None else type(value) is tuple
         shape = (width,) if separate else ()
-        self.entries.append(Entry(self._leaf, field, given, len(self._values), width, shape))
+        entry = Entry(leaf, field, given, len(self._values), width, shape, sets_scale)
+        self.entries.append(entry)
+        if value is None:
+            self.complete, rule = False, rule_of(given)
+            low, high = rule.interval
+            guess = [math.exp(rule.prior.log_mode())] * width if rule.prior else self.typical(entry)
+            value = tuple(min(max(each, low), high) for each in guess)
+        values, first = per_input(value, field, width), len(self._start)
         self._values += values
         if isinstance(given, Fixed):
             self._sources += [-1] * width
-            return
-        self._sources += [len(self.coordinates) + i * separate for i in range(width)]
-        logs = [math.log(size) for size in typical]
-        bounds = math.log(low) if low else -math.inf, math.log(high)
-        self.coordinates += [
-            Coordinate(math.log(start), center, *bounds, ROLES[field], rule.prior)
-            for start, center in zip(
-                values, logs if separate else [sum(logs) / width], strict=False
-            )
-        ]
+        else:
+            self._sources += range(first, first + width) if separate else [first] * width
+            self._start += values if separate else values[:1]
+
+    @cached_property
+    def scale(self) -> float:
+        """The variance to be explained, which includes the data's distance from a fixed mean."""
+        offset = 0.0 if self.mean is None else self.data.y.mean() - self.mean
+        return self.data.variance + offset**2 or self.data.y[0] ** 2 or 1.0
+
+    def typical(self, entry: Entry) -> Any:
+        """What the data suggest for each of an entry's slots."""
+        if entry.field == "noise_variance":
+            return [TYPICAL_NOISE * (self.data.variance or self.scale)]
+        leaf, width = self._leaves[entry.leaf], entry.width
+        columns = list(leaf.inputs(self.data.X.shape[1]))
+        if entry.field == "variance":
+            scale = self.scale if entry.sets_scale else 1.0
+            if not isinstance(leaf, Linear):
+                return [scale]
+            gaps = self.data.X[:, columns] - per_input(leaf.origin, "origin", width)
+            squares = np.mean(gaps**2, axis=0)
+            return scale / width / np.where(squares, squares, 1)
+        if entry.field == "period":
+            return per_input(value_of(entry.given), "period", width)
+        if entry.field == "alpha":
+            return [1.0]
+        if isinstance(leaf, Periodic):
+            return [math.sqrt(width)] * width
+        return np.sqrt(0.5 * width * self.data.input_variances[columns])
+
+    @cached_property
+    def coordinates(self) -> list[Coordinate]:
+        found, starts = [], iter(self.start.tolist())
+        for entry in self.entries:
+            if isinstance(entry.given, Fixed):
+                continue
+            rule, logs = rule_of(entry.given), [math.log(size) for size in self.typical(entry)]
+            low, high = rule.interval
+            bounds = math.log(low) if low else -math.inf, math.log(high)
+            found += [
+                Coordinate(next(starts), centre, *bounds, ROLES[entry.field], rule.prior)
+                for centre in (logs if entry.shape else [sum(logs) / entry.width])
+            ]
+        return found
 
     @cached_property
     def names(self) -> list[str]:
         """A name for each entry. With several leaves, they are like `periodic.length_scale`."""
-        kinds = [
-            re.sub(r"\B(?=[A-Z])", "_", type(leaf).__name__).lower()
-            for leaf in self.covariance.leaves()
-        ]
+        kinds = [re.sub(r"\B(?=[A-Z])", "_", type(leaf).__name__).lower() for leaf in self._leaves]
         prefixes = [
             f"{kind}_{kinds[: i + 1].count(kind)}." if kinds.count(kind) > 1 else f"{kind}."
             for i, kind in enumerate(kinds)
@@ -180,6 +197,8 @@ class Space:
 
     def values_at(self, position: Array) -> Array:
         """The core's values."""
+        if position is self.start:
+            return self.values
         values, learnt = self.values.copy(), self.sources >= 0
         values[learnt] = np.exp(position[self.sources[learnt]])
         return values
@@ -209,13 +228,18 @@ class Space:
         count, dimension = data.X.shape
         require_memory(count**2, f"an exact Gaussian process on {count:,} points")
         posterior = Posterior(self.description, count, dimension, least_jitter)
-        # Copies, because unpickling can turn arrays into memory maps, which `load` turns down.
-        noise = np.zeros(count) if data.known_noise is None else np.array(data.known_noise)
-        posterior.load(np.array(data.X), np.array(data.y), noise)
+        if not posterior.load(data.X, data.y, data.known_noise):
+            # Unpickling can turn arrays into memory maps.
+            noise = None if data.known_noise is None else np.array(data.known_noise)
+            posterior.load(np.array(data.X), np.array(data.y), noise)
         return posterior
 
 
 UNCONSTRAINED = Learnt()
+
+
+def rule_of(given: Hyperparameter) -> Learnt:
+    return given if isinstance(given, Learnt) else UNCONSTRAINED
 
 
 def has_variance(covariance: Covariance) -> bool:

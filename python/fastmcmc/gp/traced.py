@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmcmc.arguments import Array, as_floats
 from fastmcmc.gp.covariances import Covariance, Linear
-from fastmcmc.gp.data import Data
+from fastmcmc.gp.data import Data, as_array
 from fastmcmc.gp.hyperparameters import Fixed, value_of
 from fastmcmc.gp.process import GaussianProcess
 from fastmcmc.gp.space import Space
@@ -77,4 +77,5 @@ def traced_floats(value: Any, name: str) -> Array:
 
 
 traced_as(as_floats, traced_floats)
+traced_as(as_array, traced_floats)
 traced_as(GaussianProcess.log_marginal_likelihood, log_marginal_likelihood)

@@ -5,7 +5,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs, isfinite
 from libc.string cimport memcpy, memset
 
-from mcmc_core.gp.cholesky cimport PADDING, Buffer, factorize, padded, solve
+from mcmc_core.gp.cholesky cimport Buffer, factorize, padded, solve
 from mcmc_core.target cimport Point, Target
 from mcmc_core.vector.routines cimport add_scaled, dot
 
@@ -27,10 +27,10 @@ cdef class Ascent:
         self.tolerance, self.longest_step = tolerance, longest_step
         self.max_evaluations = max_evaluations
         self.hessian = self.curvature = np.eye(n) if curvature is None else np.array(curvature)
-        self.memory = Buffer(size * (size + PADDING + 5) + target.width)
+        self.memory = Buffer(size * (size + 6) + target.width)
         self.system = self.memory.data
         self.sides = self.system + size * size
-        self.gradient = self.sides + size * PADDING
+        self.gradient = self.sides + size
         self.trial_gradient = self.gradient + size
         self.step = self.trial_gradient + size
         self.held = self.step + size
@@ -86,21 +86,21 @@ cdef class Ascent:
                 or (position[i] >= self.high[i] and self.gradient[i] >= 0)
             )
         while True:
-            memset(self.system, 0, size * (size + PADDING) * sizeof(double))  # and the sides
+            memset(self.system, 0, size * (size + 1) * sizeof(double))  # and the sides
             for i in range(size):
                 if i >= n or self.held[i]:
                     self.system[i * size + i] = 1
                     continue
-                self.sides[i * PADDING] = self.gradient[i] - dot(&self.hessian[i, 0], self.step, n)
+                self.sides[i] = self.gradient[i] - dot(&self.hessian[i, 0], self.step, n)
                 for j in range(i, n):
                     self.system[i * size + j] = 0 if self.held[j] else self.hessian[i, j]
             if not factorize(self.system, size, size, 0):
                 return -1
-            solve(self.system, size, size, self.sides, PADDING, False)
-            solve(self.system, size, size, self.sides, PADDING, True)
+            solve(self.system, size, size, self.sides, 1, False)
+            solve(self.system, size, size, self.sides, 1, True)
             length, blocked = 1, -1
             for i in range(n):
-                move = self.sides[i * PADDING]
+                move = self.sides[i]
                 if move == 0:
                     continue
                 room = (self.high[i] if move > 0 else self.low[i]) - position[i] - self.step[i]
@@ -110,7 +110,7 @@ cdef class Ascent:
                 if room / move < length:
                     length, blocked = room / move, -1
             for i in range(n):
-                self.step[i] += length * self.sides[i * PADDING]
+                self.step[i] += length * self.sides[i]
             if blocked < 0:
                 return dot(self.gradient, self.step, n)
             self.held[blocked] = True

@@ -6,36 +6,37 @@ threads would cost more than they gain. A larger one goes to LAPACK, a panel at 
 Ctrl-C is seen in between.
 """
 
+cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport sqrt
 from libc.string cimport memset
 from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrmm, dtrsm
 from scipy.linalg.cython_lapack cimport dlauum, dpotrf, dtrtri
 
-import numpy as np
+from mcmc_core.gp.tiles cimport (
+    TILE_COLUMNS,
+    TILE_ROWS,
+    fused,
+    lanes,
+    multiply_tiles,
+    spread,
+    substitute_tiles,
+    total,
+)
+from mcmc_core.vector.elementary cimport VECTOR_WIDTH, multiply_add
+from mcmc_core.vector.routines cimport dot
 
-cdef extern from "mcmc_core/gp/tiles.h" nogil:
-    enum:
-        TILE_ROWS
-        TILE_COLUMNS
-    void multiply_tiles(
-        double* c, Py_ssize_t c_row, const double* a, Py_ssize_t a_step, Py_ssize_t a_row,
-        const double* b, Py_ssize_t b_step, Py_ssize_t depth, Py_ssize_t columns, bint subtract,
-    ) noexcept
-    void substitute_tiles(
-        double* c, Py_ssize_t c_row, const double* t, Py_ssize_t t_step, Py_ssize_t t_row,
-        Py_ssize_t columns,
-    ) noexcept
+cnp.import_array()
 
 cdef int PANEL = 384
 cdef double ONE = 1, MINUS_ONE = -1
 
 
 cdef class Buffer:
-    def __init__(self, Py_ssize_t count):
-        self.owner = np.zeros(count + PADDING)
-        cdef double[::1] view = self.owner
-        self.data = <double*>((<size_t>&view[0] + 63) & ~<size_t>63)
+    def __init__(self, cnp.npy_intp count):
+        count += PADDING
+        self.owner = cnp.PyArray_ZEROS(1, &count, cnp.NPY_DOUBLE, 0)
+        self.data = <double*>((<size_t>cnp.PyArray_DATA(self.owner) + 63) & ~<size_t>63)
 
 
 cdef inline bint factorize_tile(double* corner, Py_ssize_t stride, double least) noexcept nogil:
@@ -170,6 +171,51 @@ cdef int invert(double* matrix, Py_ssize_t size, Py_ssize_t stride) except -1 no
     return 0
 
 
+# One right-hand side is bound by memory, so these two read the factor once, along its rows. The
+# forward one rounds as the tiles do, so that a point gets the same prediction in any batch.
+cdef void solve_forward(
+    const double* factor, Py_ssize_t size, Py_ssize_t stride, double* side
+) noexcept nogil:
+    cdef double[PADDING] solved
+    cdef const double* rows
+    cdef lanes rest
+    cdef Py_ssize_t i, j, k, r
+    for i from 0 <= i < size by PADDING:
+        rows = factor + i * stride
+        for r in range(PADDING):
+            solved[r] = side[i + r]
+            for k in range(r):
+                solved[r] = multiply_add(-solved[k], rows[k * stride + i + r], solved[r])
+            solved[r] *= 1 / rows[r * stride + i + r]
+            side[i + r] = solved[r]
+        for j in range((i + PADDING) // VECTOR_WIDTH, size // VECTOR_WIDTH):
+            rest = (<lanes*>side)[j]
+            for r in range(PADDING):
+                rest = fused(spread(-solved[r]), (<lanes*>(rows + r * stride))[j], rest)
+            (<lanes*>side)[j] = rest
+
+
+cdef void solve_backward(
+    const double* factor, Py_ssize_t size, Py_ssize_t stride, double* side
+) noexcept nogil:
+    cdef lanes[PADDING] sums
+    cdef const double* rows
+    cdef double rest
+    cdef Py_ssize_t i, j, k, r
+    for i from size - PADDING >= i >= 0 by PADDING:
+        rows = factor + i * stride
+        for r in range(PADDING):
+            sums[r] = spread(0)
+        for j in range((i + PADDING) // VECTOR_WIDTH, size // VECTOR_WIDTH):
+            for r in range(PADDING):
+                sums[r] = fused((<lanes*>(rows + r * stride))[j], (<lanes*>side)[j], sums[r])
+        for r in reversed(range(PADDING)):
+            rest = side[i + r] - total(<double*>&sums[r])
+            for k in reversed(range(r + 1, PADDING)):
+                rest -= rows[r * stride + i + k] * side[i + k]
+            side[i + r] = rest * (1 / rows[r * stride + i + r])
+
+
 cdef void solve(
     const double* factor, Py_ssize_t size, Py_ssize_t stride, double* sides, Py_ssize_t columns,
     bint backward,
@@ -177,6 +223,9 @@ cdef void solve(
     cdef int order = size, leading = stride, count = columns
     cdef Py_ssize_t i, step = stride, row = 1, side_row = columns
     cdef char transpose = b"N" if backward else b"T"
+    if columns == 1:
+        (solve_backward if backward else solve_forward)(factor, size, stride, sides)
+        return
     if size > LARGEST_TILED and columns > 24:
         dtrsm(
             "R", "L", &transpose, "N", &count, &order, &ONE, <double*>factor, &leading, sides,
@@ -196,3 +245,39 @@ cdef void solve(
         substitute_tiles(
             sides + i * side_row, side_row, factor + i * (step + row), step, row, columns
         )
+
+
+cdef void column_squares(
+    const double* sides, Py_ssize_t size, Py_ssize_t columns, double* out
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef double single = 0
+    if columns == 1:
+        for i in range(size):
+            single += sides[i] ** 2
+        out[0] = single
+        return
+    memset(out, 0, columns * sizeof(double))
+    for i in range(size):
+        for j in range(columns):
+            out[j] += sides[i * columns + j] ** 2
+
+
+cdef int subtract_products(
+    const double* sides, Py_ssize_t size, Py_ssize_t columns, double* matrix, Py_ssize_t stride
+) except -1 nogil:
+    cdef Py_ssize_t i, start
+    cdef const double* panel
+    if columns == 1:
+        matrix[0] -= dot(sides, sides, size)
+        return 0
+    for start from 0 <= start < size by PANEL:
+        panel = sides + start * columns
+        for i from 0 <= i < columns by TILE_ROWS:
+            multiply_tiles(
+                matrix + i * stride + i, stride, panel + i, columns, 1, panel + i, columns,
+                min(<Py_ssize_t>PANEL, size - start), columns - i, True,
+            )
+        if columns > LARGEST_TILED:
+            check_signals()
+    return 0

@@ -10,15 +10,10 @@ from libc.math cimport M_PI, sqrt
 from libc.string cimport memcpy, memset
 
 from mcmc_core.gp.cholesky cimport PADDING, Buffer, padded
+from mcmc_core.gp.tiles cimport decay, folded_sine, fused, lanes, spread, total, turn_sine
 from mcmc_core.vector.elementary cimport VECTOR_WIDTH, multiply_add, vector_log
 
-cdef extern from "mcmc_core/gp/tiles.h" nogil:
-    ctypedef double lanes  # VECTOR_WIDTH doubles, with the arithmetic of one
-    lanes spread(double x) noexcept
-    lanes fused(lanes a, lanes b, lanes c) noexcept
-    double decay(double x) noexcept
-    double folded_sine(double x) noexcept
-    double turn_sine(double x) noexcept
+import numpy as np
 
 cdef enum:
     FAR = 1000000  # a cap on q, far into the zero tail, that rules out infinity times zero
@@ -31,14 +26,6 @@ cdef enum:
     WEIGHT
     TEMPORARY
     ROWS
-
-
-cdef inline double total(const double* x) noexcept nogil:
-    cdef double result = 0
-    cdef int i
-    for i in range(VECTOR_WIDTH):
-        result += x[i]
-    return result
 
 
 cdef inline void multiply(
@@ -74,26 +61,26 @@ cdef void apply_profile(
     Py_ssize_t kind, double variance, double* value, double* slope, Py_ssize_t count
 ) noexcept nogil:
     # On entry `value` holds q.
-    cdef double r, tail
+    cdef double r, tail, order = 1 if kind == MATERN12 else 3 if kind == MATERN32 else 5
     cdef Py_ssize_t j
+    if kind == SQUARED_EXPONENTIAL or kind == PERIODIC:  # their slope is their value
+        decay(value, 0.5, variance, value, count)
+        return
+    for j in range(count):
+        slope[j] = sqrt(min(order * value[j], <double>FAR))
+    decay(slope, 1, variance, value, count)
     if kind == MATERN12:
         for j in range(count):
-            r = sqrt(value[j])
-            tail = variance * decay(r)
-            value[j], slope[j] = tail, (tail if r > 0 else 0) / (r if r > 0 else 1)
+            r = slope[j]
+            slope[j] = (value[j] if r > 0 else 0) / (r if r > 0 else 1)
     elif kind == MATERN32:
         for j in range(count):
-            r = sqrt(min(3 * value[j], <double>FAR))
-            tail = variance * decay(r)
+            r, tail = slope[j], value[j]
             value[j], slope[j] = (1 + r) * tail, 3 * tail
-    elif kind == MATERN52:
-        for j in range(count):
-            r = sqrt(min(5 * value[j], <double>FAR))
-            tail = variance * decay(r)
-            value[j], slope[j] = (1 + r + r * r * (1.0 / 3)) * tail, (5.0 / 3) * (1 + r) * tail
     else:
         for j in range(count):
-            value[j] = slope[j] = variance * decay(0.5 * value[j])
+            r, tail = slope[j], value[j]
+            value[j], slope[j] = (1 + r + r * r * (1.0 / 3)) * tail, (5.0 / 3) * (1 + r) * tail
 
 
 cdef void apply_rational(
@@ -109,23 +96,25 @@ cdef void apply_rational(
         # log1p(x): the second term restores what rounding took from `base`.
         value[j] = alpha * (vector_log(base) + (x - (base - 1)) * slope[j])
         alpha_slope[j] = alpha * x * slope[j] - value[j]
+    decay(value, 1, variance, value, count)
     for j in range(count):
-        value[j] = variance * decay(value[j])
         slope[j] *= value[j]
         alpha_slope[j] *= value[j]
 
 
 @cython.final
 cdef class Covariance:
-    def __init__(
-        self, const Py_ssize_t[:, ::1] nodes, const Py_ssize_t[::1] columns, slots, capacity
-    ):
-        self.description = (nodes.base, columns.base, slots)
-        self.nodes, self.node_count = <const Node*>&nodes[0, 0], nodes.shape[0]
-        self.column_count = columns.shape[0]
-        self.columns = &columns[0] if self.column_count else NULL
-        self.slots, self.capacity = slots, padded(capacity)
-        cdef Py_ssize_t rows = ROWS * self.node_count * self.capacity
+    def __init__(self, tuple description, Py_ssize_t capacity):
+        cdef bytes nodes, columns
+        self.description, self.capacity = description, padded(capacity)
+        nodes, columns, self.slots = description
+        self.nodes, self.node_count = <const Node*><char*>nodes, len(nodes) // sizeof(Node)
+        self.columns = <const Py_ssize_t*><char*>columns
+        self.column_count = len(columns) // sizeof(Py_ssize_t)
+        cdef Py_ssize_t i, rows = ROWS * self.node_count * self.capacity
+        self.is_stationary = True
+        for i in range(self.node_count):
+            self.is_stationary &= self.nodes[i].kind != LINEAR
         self.memory = Buffer(rows + (PADDING + 2) * self.slots)
         self.rows = self.memory.data
         self.sums = self.rows + rows
@@ -139,6 +128,25 @@ cdef class Covariance:
 
     cdef double* scratch(self, Py_ssize_t node, Py_ssize_t which) noexcept nogil:
         return self.rows + (ROWS * node + which) * self.capacity
+
+    cdef const double* slope(self, Py_ssize_t node) noexcept nogil:
+        cdef Py_ssize_t kind = self.nodes[node].kind
+        return self.scratch(node, VALUE if kind in (SQUARED_EXPONENTIAL, PERIODIC) else SLOPE)
+
+    cdef double variance_at(self, const double* point, Py_ssize_t index) noexcept nogil:
+        cdef Node node = self.nodes[index]
+        cdef Py_ssize_t d, width = node.second - node.first
+        cdef const double* values = self.values + node.slot
+        cdef double first = 0, second
+        if node.kind <= PRODUCT:
+            first = self.variance_at(point, node.first)
+            second = self.variance_at(point, node.second)
+            return first * second if node.kind == PRODUCT else first + second
+        if node.kind != LINEAR:
+            return values[0]
+        for d in range(width):
+            first += values[d] * (point[self.columns[node.first + d]] - values[width + d]) ** 2
+        return first
 
     cdef const double* row(
         self, const double* point, const double* others, Py_ssize_t stride, Py_ssize_t count
@@ -162,6 +170,20 @@ cdef class Covariance:
                     (<lanes*>value)[j] = (<lanes*>first)[j] + (<lanes*>second)[j]
         return self.scratch(self.node_count - 1, VALUE)
 
+    cdef double fill_triangle(
+        self, const double* points, const double* inputs, Py_ssize_t count, Py_ssize_t dimension,
+        double* matrix, Py_ssize_t stride,
+    ) noexcept nogil:
+        cdef Py_ssize_t i, start, size = padded(count)
+        cdef const double* row
+        cdef double trace = 0
+        for i in range(count):
+            start = i - i % PADDING
+            row = self.row(points + i * dimension, inputs + start, size, size - start)
+            memcpy(matrix + i * stride + start, row, (size - start) * sizeof(double))
+            trace += row[i - start]
+        return trace / count
+
     cdef void fill_leaf(self, Py_ssize_t index) noexcept nogil:
         cdef Node node = self.nodes[index]
         cdef Py_ssize_t d, j, width = node.second - node.first, count = self.count
@@ -183,9 +205,9 @@ cdef class Covariance:
             memset(value, 0, count * sizeof(double))
             for d in range(width):
                 other, origin = others + columns[d] * stride, values[width + d]
-                factor = values[d] * (point[columns[d]] - origin)
+                factor, x = values[d], point[columns[d]] - origin
                 for j in range(count):
-                    value[j] = multiply_add(factor, other[j] - origin, value[j])
+                    value[j] = multiply_add(factor, x * (other[j] - origin), value[j])
             return
         # Inputs are subtracted before they are scaled, so a large offset costs no digits.
         if node.kind == PERIODIC:
@@ -247,7 +269,7 @@ cdef class Covariance:
         cdef lanes* entry
         if node.kind != LINEAR:
             add_products(weights, self.scratch(index, VALUE), count, sums)
-            multiply(weights, self.scratch(index, SLOPE), sloped, count)
+            multiply(weights, self.slope(index), sloped, count)
         if node.kind == RATIONAL_QUADRATIC:
             add_products(weights, term, count, sums + PADDING * (1 + width))
         for d in range(width):
@@ -287,7 +309,7 @@ cdef class Covariance:
         cdef double* term = self.scratch(index, ALPHA_SLOPE)
         cdef double x, factor, frequency
         cdef lanes sums
-        multiply(weights, self.scratch(index, SLOPE), sloped, count)
+        multiply(weights, self.slope(index), sloped, count)
         for d in range(width):
             column = self.columns[node.first + d]
             other, x = self.others + column * self.stride, self.point[column]
@@ -310,3 +332,25 @@ cdef class Covariance:
         cdef double result = total(self.sums + PADDING * slot)
         (<lanes*>(self.sums + PADDING * slot))[0] = spread(0)
         return result
+
+
+def covariance_matrix(
+    description, const double[::1] values, const double[:, ::1] first, const double[:, ::1] second
+):
+    """The prior covariance between two sets of points."""
+    cdef Py_ssize_t i, count = second.shape[0], size = padded(count)
+    matrix = np.empty((first.shape[0], count))
+    if matrix.size == 0:
+        return matrix
+    cdef Covariance covariance = Covariance(description, count)
+    cdef Buffer inputs = Buffer(size * second.shape[1])
+    cdef double[:, ::1] out = matrix
+    with nogil:
+        transpose(&second[0, 0], count, second.shape[1], inputs.data)
+        covariance.set_values(&values[0])
+        for i in range(first.shape[0]):
+            memcpy(
+                &out[i, 0], covariance.row(&first[i, 0], inputs.data, size, size),
+                count * sizeof(double),
+            )
+    return matrix

@@ -42,7 +42,7 @@ cdef class Likelihood(Target):
     cdef Buffer values
     cdef Py_ssize_t logs
     cdef Mean mode
-    cdef double mean
+    cdef public double mean
 
     def __init__(
         self, Posterior posterior, const double[::1] values, const Py_ssize_t[::1] sources,

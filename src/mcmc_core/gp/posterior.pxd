@@ -17,7 +17,7 @@ cdef class Posterior:
     # Jitter tops the smallest noise variance up to `jitter_level` times the mean prior variance.
     # The level starts from `least_jitter`, and rises until the matrix can be factorised.
     cdef readonly double jitter, jitter_level
-    cdef public double least_jitter
+    cdef readonly double least_jitter
 
     cdef Py_ssize_t size, stride, batch  # padded count; the factor's row stride; points per solve
     cdef Buffer memory, workspace
@@ -27,9 +27,7 @@ cdef class Posterior:
     cdef double* observed
     cdef double* known_noise
     cdef double* weights      # the inverse covariance times (observed - mean)
-    cdef double* sides        # (size, PADDING), for solves
-    cdef double* row_weights
-    cdef double* repeated     # (dimension, PADDING): one point, as a row's `others`
+    cdef double* scratch      # (size)
 
     # Factorise. False if no jitter helps, which takes values that overflow.
     cdef bint decompose(self, const double* values) except -1 nogil
@@ -38,17 +36,19 @@ cdef class Posterior:
     # and then the weights. The posterior is now ready to predict.
     cdef void find_weights(self) noexcept nogil
 
-    # The mean and sd of the noise-free function at `count` points, and their gradients in the
-    # points, each (count, dimension). All but `means` may be NULL; `sd_gradients` needs `sds` and
-    # `mean_gradients`. Points are solved for eight at a time, so multiples of 8 come cheapest.
-    # Call `reserve` first, once.
+    # The mean and sd of the noise-free function at up to `batch` points, and their gradients in
+    # the points, each (count, dimension). `sds` needs `means`, and `sd_gradients` needs all the
+    # others; otherwise any may be NULL. Call `reserve` first, once.
     cdef void predict(
         self, const double* points, Py_ssize_t count, double* means, double* sds,
         double* mean_gradients, double* sd_gradients,
     ) noexcept nogil
     cpdef void reserve(self)
 
+    cdef void fill_cross(
+        self, const double* points, Py_ssize_t count, double* out, Py_ssize_t columns
+    ) noexcept nogil
+    cdef void fill_sd_gradient(
+        self, const double* point, double sd, double* gradient
+    ) noexcept nogil
     cdef double prior_variance(self, const double* point) noexcept nogil
-    cdef void project(self, const double* points, Py_ssize_t count, double* out) noexcept nogil
-    cdef void pad(self, double diagonal) noexcept nogil
-    cdef void transpose_points(self) noexcept nogil

@@ -29,14 +29,16 @@ VECTOR_INLINE lanes fused(lanes a, lanes b, lanes c) {
 #endif
 }
 
-/* c[r, j] = or -= the sum over k < depth of a[k * a_step + r * a_row] * b[k * b_step + j] */
+/* c[r, j] = or -= the sum over k < depth of a[k * a_step + r * a_row] * b[k * b_step + j].
+   Terms are taken from c one by one, so the rounding does not depend on how a sum is cut up. */
 VECTOR_INLINE void tile(
     double* c, ptrdiff_t c_row, const double* a, ptrdiff_t a_step, ptrdiff_t a_row,
     const double* b, ptrdiff_t b_step, ptrdiff_t depth, int subtract, int vectors
 ) {
     lanes sums[TILE_ROWS][3];
     UNROLLED for (int r = 0; r < TILE_ROWS; r++)
-        UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = spread(0);
+        UNROLLED for (int v = 0; v < vectors; v++)
+            sums[r][v] = subtract ? -((lanes*)(c + r * c_row))[v] : spread(0);
     for (; depth > 0; depth--, a += a_step, b += b_step) {
         UNROLLED for (int v = 0; v < vectors * VECTOR_WIDTH; v += 8)
             __builtin_prefetch(b + 8 * b_step + v);
@@ -46,9 +48,7 @@ VECTOR_INLINE void tile(
     }
     UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
         lanes* row = (lanes*)(c + r * c_row);
-        UNROLLED for (int v = 0; v < vectors; v++)
-            if (subtract) row[v] -= sums[r][v];
-            else row[v] = sums[r][v];
+        UNROLLED for (int v = 0; v < vectors; v++) row[v] = subtract ? -sums[r][v] : sums[r][v];
     }
 }
 
@@ -82,10 +82,24 @@ static inline void substitute_tiles(
     }
 }
 
-/* exp(-x), cut to zero below 1e-100, because subnormal numbers slow a factorisation down. */
-VECTOR_INLINE double decay(double x) {
-    double value = vector_exp(x > 230.0 ? -230.0 : -x);
-    return x > 230.0 ? 0.0 : value;
+/* scale * exp(-rate x) for a whole number of vectors. The exponential is cut to zero below 1e-100,
+   because subnormal numbers slow a factorisation down. */
+#define LONGEST_DECAY 230.0
+static inline void decay(const double* x, double rate, double scale, double* out, ptrdiff_t count) {
+#if VECTOR_WIDTH == 8
+    for (ptrdiff_t j = 0; j < count; j += 8) {
+        lanes power = *(const lanes*)(x + j) * -rate, least = spread(-LONGEST_DECAY);
+        __mmask8 kept = _mm512_cmp_pd_mask(power, least, _CMP_NLT_UQ);
+        *(lanes*)(out + j) =
+            _mm512_maskz_mul_pd(kept, spread(scale), register_exp(_mm512_max_pd(least, power)));
+    }
+#else
+    for (ptrdiff_t j = 0; j < count; j++) {
+        double power = x[j] * -rate;
+        double value = scale * vector_exp(power < -LONGEST_DECAY ? -LONGEST_DECAY : power);
+        out[j] = power < -LONGEST_DECAY ? 0.0 : value;
+    }
+#endif
 }
 
 /* sin(pi x), up to its sign, which is right when |x| <= 1/2. */
