@@ -1,13 +1,11 @@
-"""Bayesian optimisation against Optuna's GPSampler and egobox, all with default settings.
+"""The regret of Bayesian optimisation against Optuna's GPSampler and egobox, at their defaults.
 
-python -m bench.bayesopt [regret | time | large] [--seeds N] [--cache FOLDER]
+python -m bench.bayesopt [--seeds N] [--cache FOLDER]
 """
 
 import argparse
 import json
 import math
-import time
-import timeit
 import warnings
 from pathlib import Path
 
@@ -15,8 +13,8 @@ import numpy as np
 import scipy
 
 import fastmcmc as fm
-from bench.objectives import CLASSIC, FURTHER, Problem, box, levy
-from bench.timing import print_ratios, print_table
+from bench.objectives import CLASSIC, FURTHER, Problem
+from bench.timing import print_table
 
 PROBLEMS = CLASSIC | FURTHER
 STARTUP = 10  # Optuna's random trials, which take it no thought
@@ -39,7 +37,7 @@ def run_fastmcmc(function, variables, evaluations, seed):
     ).x
 
 
-def optuna_study(variables, seed):
+def optuna_study(variables, seed, **options):
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -51,7 +49,7 @@ def optuna_study(variables, seed):
         "category": optuna.distributions.CategoricalDistribution,
     }
     space = {f"x{i}": kinds[kind](*limits) for i, (kind, *limits) in enumerate(variables)}
-    return optuna.create_study(sampler=optuna.samplers.GPSampler(seed=seed)), space
+    return optuna.create_study(sampler=optuna.samplers.GPSampler(seed=seed, **options)), space
 
 
 def run_optuna(function, variables, evaluations, seed):
@@ -88,27 +86,23 @@ def run_egobox(function, variables, evaluations, seed):
 TOOLS = {"fastmcmc": run_fastmcmc, "Optuna": run_optuna, "egobox": run_egobox}
 
 
-def run(tool: str, problem: Problem, seed: int) -> tuple[float, float]:
-    """The noise-free value at the point that the tool reports, and its seconds per evaluation."""
-    random, calls = np.random.default_rng([seed, 1]), []
+def run(tool: str, problem: Problem, seed: int) -> float:
+    """The noise-free value at the point that the tool reports."""
+    random = np.random.default_rng([seed, 1])
 
     def observe(x):
-        start = time.perf_counter()
-        value = float(problem.function(x) + problem.noise * random.standard_normal())
-        calls.append(time.perf_counter() - start)
-        return value
+        return float(problem.function(x) + problem.noise * random.standard_normal())
 
-    start = time.perf_counter()
-    best = TOOLS[tool](observe, problem.variables, problem.evaluations, seed)
-    thinking = time.perf_counter() - start - sum(calls)
-    return float(problem.function(best)), thinking / len(calls)
+    return float(
+        problem.function(TOOLS[tool](observe, problem.variables, problem.evaluations, seed))
+    )
 
 
 def regrets(tool: str, name: str, seeds: int, cache: Path | None) -> np.ndarray:
     path = cache / f"{tool} {name}.json" if cache and tool != "fastmcmc" else None
     values = json.loads(path.read_text()) if path and path.exists() else []
     for seed in range(len(values), seeds):
-        values.append(run(tool, PROBLEMS[name], seed)[0])
+        values.append(run(tool, PROBLEMS[name], seed))
         if path:
             path.write_text(json.dumps(values))
     return np.array(values[:seeds]) - PROBLEMS[name].minimum
@@ -137,61 +131,14 @@ def compare_regret(seeds: int, cache: Path | None) -> None:
     print_table(["Median regret (evaluations)", *TOOLS], rows)
 
 
-def compare_time(seeds: int, names: list[str]) -> None:
-    for tool in TOOLS:  # imports and first calls are not counted
-        run(tool, CLASSIC["Branin"]._replace(evaluations=STARTUP + 2), 0)
-    cases = {
-        name: {t: np.median([run(t, PROBLEMS[name], s)[1] for s in range(seeds)]) for t in TOOLS}
-        for name in names
-    }
-    print_ratios("Time per suggestion", cases)
-
-
-def compare_large(count: int = 500, dimension: int = 10, steps: int = 8) -> None:
-    """The first suggestion after `count` random results, and the mean of the next ones."""
-    import optuna
-
-    variables = box(-10, 10, dimension)
-    points = np.random.default_rng(0).uniform(-10, 10, (count, dimension))
-    ours = fm.bayesopt.Optimizer(fastmcmc_space(variables), seed=0)
-    study, space = optuna_study(variables, 0)
-    for x in points:
-        ours.add(x, levy(x))
-        named = dict(zip(space, x, strict=True))
-        study.add_trial(optuna.create_trial(params=named, distributions=space, value=levy(x)))
-
-    def our_step():
-        trial = ours.ask()
-        ours.tell(trial, levy(trial.x))
-
-    def optuna_step():
-        trial = study.ask(space)
-        study.tell(trial, levy([trial.params[name] for name in space]))
-
-    first, later = {}, {}
-    for tool, step in {"fastmcmc": our_step, "Optuna": optuna_step}.items():
-        run(tool, CLASSIC["Branin"]._replace(evaluations=STARTUP + 2), 0)
-        times = timeit.repeat(step, number=1, repeat=1 + steps)
-        first[tool], later[tool] = times[0], np.mean(times[1:])
-    title = f"{count} results in {dimension} dimensions"
-    print_ratios(title, {"First suggestion": first, "Later ones": later})
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["regret", "time", "large"])
-    parser.add_argument("--seeds", type=int, help="by default 20 for regret and 3 for time")
+    parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' regrets")
-    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=PROBLEMS, help="to time")
     options = parser.parse_args()
     if options.cache:
         options.cache.mkdir(parents=True, exist_ok=True)
-    if options.part in (None, "regret"):
-        compare_regret(options.seeds or 20, options.cache)
-    if options.part in (None, "time"):
-        compare_time(options.seeds or 3, options.problems)
-    if options.part in (None, "large"):
-        compare_large()
+    compare_regret(options.seeds, options.cache)
 
 
 if __name__ == "__main__":
