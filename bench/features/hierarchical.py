@@ -157,7 +157,7 @@ def normal_blocks(groups):
     return random_effects(groups)[0]
 
 
-@row("the same as Python conditionals", "groups of 20", (5, 50, 500))
+@row("the same as functions `draw(p, rng)`", "groups of 20", (5, 50, 500))
 def conditionals(groups):
     return random_effects(groups)[1]
 
@@ -251,7 +251,7 @@ def mixture(count):
             draw[3:6] = mu = sums / (sizes + 4) + rng.standard_normal(3) / np.sqrt(sizes + 4)
 
     updates = {
-        "z": kernels.Enumerate(),
+        "z": blocks.Categorical(log_weights=log_weights),
         "w": blocks.DirichletCategorical(labels="z", prior_concentration=1),
         "mu": blocks.NormalMean(
             observed=y, groups="z", variance=1, prior_mean=centres, prior_variance=0.25

@@ -131,8 +131,48 @@ def test_a_vague_prior_whose_draws_underflow():
     assert_means(draws < 1e-100, stats.gamma(0.001, scale=0.5).cdf(1e-100))
 
 
-@pytest.mark.parametrize("scan", ["fixed", "random"])
-def test_a_mixture_and_its_data_keep_their_joint_distribution(scan):
+@pytest.mark.parametrize(
+    "block",
+    [
+        blocks.DirichletCategorical(counts=[0, 0], prior_concentration=[0.001, 0.003], check=False),
+        blocks.Conditional(lambda p, rng: rng.dirichlet([0.001, 0.003]), check=False),
+    ],
+)
+def test_a_sparse_simplex_whose_deviates_all_underflow(block):
+    draws = draws_of(block, lambda x: 0 * x[0], np.full(2, 0.5), fm.Simplex(), draws=200)[..., 0]
+    assert np.mean(abs(draws - 0.5) < 0.1) < 0.01
+
+
+def test_a_beta_whose_deviates_both_underflow():
+    block = blocks.BetaBinomial(successes=0, trials=0, prior_a=0.001, prior_b=0.003, check=False)
+    draws = draws_of(block, lambda x: 0 * x, 0.5, (0, 1))
+    assert_means(draws > 0.7, stats.beta(0.001, 0.003).sf(0.7))
+
+
+def test_categorical_draws_each_element_from_its_weights():
+    chances = np.array([[0.2, 0.0, 0.8], [0.5, 0.4, 0.1]])
+    logs = 900 + np.log(chances, out=np.full((2, 3), -np.inf), where=chances > 0)
+    model = lambda x: logs[0, x[0] - 4] + logs[1, x[1] - 4], np.array([4, 4]), fm.Integer(4, 6)
+    draws = draws_of(blocks.Categorical(log_weights=logs), *model)
+    assert_means(np.dstack([draws == 4, draws == 6]), chances[:, ::2].T.ravel())
+    assert (draws[..., 0] != 5).all()
+    with pytest.raises(blocks.ConditionalError, match="has probability"):
+        draws_of(blocks.Categorical(log_weights=logs * [[1], [0]]), *model)
+    with pytest.raises(ValueError, match="an entry for each value"):
+        draws_of(blocks.Categorical(log_weights=logs[:, :2]), *model)
+    with pytest.raises(blocks.ConditionalError, match="NaN or"):
+        draws_of(blocks.Categorical(log_weights=lambda p: [0, np.nan, 0]), *model)
+
+
+def label_weights(p):
+    return np.log(p["w"]) - (p["y"][:, None] - p["mu"]) ** 2 / (2 * p["v"])
+
+
+@pytest.mark.parametrize(
+    ("scan", "labels"),
+    [("fixed", fm.kernels.Enumerate()), ("random", blocks.Categorical(log_weights=label_weights))],
+)
+def test_a_mixture_and_its_data_keep_their_joint_distribution(scan, labels):
     """Geweke (2004), "Getting it right": with the data drawn too, the marginals are the priors."""
 
     def log_prob(p):
@@ -148,7 +188,7 @@ def test_a_mixture_and_its_data_keep_their_joint_distribution(scan):
                 observed="y", mean=lambda p: p["mu"][p["z"]], prior_shape=5, prior_scale=8
             ),
             "y": lambda p, rng: rng.normal(p["mu"][p["z"]], np.sqrt(p["v"])),
-            "z": fm.kernels.Enumerate(),
+            "z": labels,
         },
         scan=scan,
     )

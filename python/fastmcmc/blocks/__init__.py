@@ -4,6 +4,7 @@ Each argument of a conjugate block is data, the name of a parameter, or a functi
 parameters. Every block is checked against the log-probability function.
 """
 
+from fastmcmc.blocks.categorical import Categorical
 from fastmcmc.blocks.conditional import AcceptanceRejection, Conditional
 from fastmcmc.blocks.conjugate import (
     BetaBinomial,
@@ -21,6 +22,7 @@ __all__ = [
     "AcceptanceRejection",
     "BetaBinomial",
     "Block",
+    "Categorical",
     "Conditional",
     "ConditionalError",
     "DirichletCategorical",

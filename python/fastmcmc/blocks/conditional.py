@@ -11,10 +11,16 @@ import numpy as np
 from fastmcmc.arguments import Array, as_floats
 from fastmcmc.blocks.check import DRAWS, Joint
 from fastmcmc.blocks.contract import Block
+from fastmcmc.blocks.inputs import mention_python
 from fastmcmc.blocks.recording import draws_with_densities
+from fastmcmc.blocks.scripting import fixed_stream, scripted_updates
 from fastmcmc.blocks.site import Site
-from fastmcmc.direct import rejection_draw
-from mcmc_core.blocks.update import CallbackUpdate, ConditionalError, Update
+from fastmcmc.direct.rejection import ROUNDING, rejection_draw, require_below
+from fastmcmc.tracing import NativeFailure
+from mcmc_core.blocks.update import ConditionalError, Update
+from mcmc_core.blocks.written import Called
+from mcmc_core.random import as_generator
+from mcmc_core.targets.function import FunctionTarget
 
 # Draws to test at each point. Equal densities leave only the support to be tested.
 FEW_DRAWS, MANY_DRAWS = 250, 2000
@@ -28,6 +34,10 @@ class Written(Block):
         """A draw, in the user's form."""
 
     @abstractmethod
+    def trial(self, parameters: Any, rng: Any) -> tuple[Any, Any]:
+        """What is traced: the log of the chance to accept a draw, and that draw."""
+
+    @abstractmethod
     def with_densities(self, joint: Joint, count: int) -> tuple[Array, Array] | None:
         """Flat draws and their log densities, if those can be had."""
 
@@ -36,19 +46,27 @@ class Written(Block):
     def advice(self) -> str:
         """What to look for if it is wrong."""
 
-    def flat_draw(self, site: Site, point: Array, rng: np.random.Generator) -> Array:
-        try:
-            value = self.value(site.space.layout.unpack(point.copy()), rng)
-        except Exception as error:
-            where = site.space.layout.describe(point)
-            error.add_note(
-                f"fastmcmc: raised by the conditional of block {site.label!r} at {where}"
-            )
-            raise
-        return flattened(value, site)
+    def called(self, site: Site) -> Update:
+        """The update that calls it as Python."""
+        words, layout = np.zeros(4, dtype=np.uint64), site.space.layout
+        options = {"read": partial(flattened, site=site), "failed": partial(note_block, site)}
+        options |= {"parts": layout.parts, "outputs": len(site.indices) - 1}
+        function = FunctionTarget(self.value, (as_generator(words),), {}, layout.size, **options)
+        return Called(site, function, words)
 
     def updates(self, site: Site, chains: int, point: Array, trace: bool) -> list[Update]:
-        return [CallbackUpdate(site, partial(self.flat_draw, site))] * chains
+        def flat_trial(parameters: Any, rng: Any) -> tuple[Any, Array]:
+            log_chance, value = self.trial(parameters, rng)
+            return log_chance, flattened(value, site)
+
+        called = self.called(site)
+        if trace:
+            called.sample(point, fixed_stream(), 1)  # so that a mistake shows as it does in Python
+            try:
+                return scripted_updates(flat_trial, site, chains, point)
+            except NativeFailure as failure:
+                mention_python("the conditional", site, failure)
+        return [called] * chains
 
     def verify(self, update: Update, joint: Joint) -> None:
         known = self.with_densities(joint, DRAWS)
@@ -61,6 +79,11 @@ class Written(Block):
                 raise
         count = max(FEW_DRAWS, min(MANY_DRAWS, MOST_VALUES // update.size) * (known is None))
         joint.require_invariance(update.sample(joint.point, joint.stream, count)[0], self.advice)
+
+
+def note_block(site: Site, error: BaseException, point: Array) -> None:
+    where = site.space.layout.describe(point)
+    error.add_note(f"fastmcmc: raised by the conditional of block {site.label!r} at {where}")
 
 
 def flattened(value: Any, site: Site) -> Array:
@@ -92,7 +115,7 @@ class Conditional(Written):
     `parameters` has the form that the log-probability function gets, and `rng` is the chain's own
     NumPy Generator. For a block of several names, return a tuple or a dict. A draw outside the
     bounds is made again, so bounds truncate the conditional. A bare function stands for
-    `Conditional(function)`.
+    `Conditional(function)`. It is traced to native code if it can be.
     """
 
     draw: Callable[[Any, np.random.Generator], Any]
@@ -111,9 +134,13 @@ class Conditional(Written):
     def value(self, parameters: Any, rng: np.random.Generator) -> Any:
         return self.draw(parameters, rng)
 
+    def trial(self, parameters: Any, rng: Any) -> tuple[Any, Any]:
+        return 0.0, self.draw(parameters, rng)
+
     def with_densities(self, joint: Joint, count: int) -> tuple[Array, Array] | None:
         def draw(rng: np.random.Generator) -> Array:
-            return self.flat_draw(joint.site, joint.point, rng).copy()
+            parameters = joint.site.space.layout.unpack(joint.point.copy())
+            return flattened(self.draw(parameters, rng), joint.site).copy()
 
         before = joint.stream.copy()
         first = draw(joint.rng)
@@ -134,7 +161,8 @@ class AcceptanceRejection(Written):
     `log_density(x, parameters)` is the block's conditional at `x`, up to a constant. `proposal` is
     a SciPy distribution or a pair `(draw(rng, size), log_density(x))`, such that the conditional
     is at most `log_bound` above it everywhere; a point that breaks this raises `EnvelopeError`.
-    Either may be a function of `parameters` that returns one.
+    Either may be a function of `parameters` that returns one. With a pair, the block is traced to
+    native code if it can be.
     """
 
     log_density: Callable[[Any, Any], float]
@@ -146,11 +174,24 @@ class AcceptanceRejection(Written):
     def advice(self) -> str:
         return "Check log_density, and that the proposal reaches all of its support"
 
-    def value(self, parameters: Any, rng: np.random.Generator) -> Any:
-        proposal, log_bound = (
+    def envelope(self, parameters: Any) -> list[Any]:
+        return [
             given(parameters) if callable(given) and not hasattr(given, "rvs") else given
             for given in (self.proposal, self.log_bound)
-        )
+        ]
+
+    def trial(self, parameters: Any, rng: Any) -> tuple[Any, Any]:
+        proposal, log_bound = self.envelope(parameters)
+        if not isinstance(proposal, tuple | list):
+            raise NativeFailure("its proposal is not a pair of functions")
+        x = proposal[0](rng, None)
+        height, roof = self.log_density(x, parameters), proposal[1](x)
+        if not height - roof - log_bound <= ROUNDING:
+            require_below(x, height, roof, log_bound)
+        return height - roof - log_bound, x
+
+    def value(self, parameters: Any, rng: np.random.Generator) -> Any:
+        proposal, log_bound = self.envelope(parameters)
         return rejection_draw(
             lambda x: self.log_density(x, parameters), proposal, log_bound=log_bound, seed=rng
         )

@@ -14,7 +14,7 @@ from fastmcmc.notices import logger
 from fastmcmc.parameters.layout import Layout
 from fastmcmc.targets.functions import python_target
 from fastmcmc.targets.model import Model
-from fastmcmc.tracing import trace_model
+from fastmcmc.tracing import NativeFailure, trace_model
 from mcmc_core.target import Target
 
 
@@ -39,6 +39,28 @@ class Input:
     def is_run(self) -> bool:
         """Whether its elements lie end to end."""
         return self.index.size > 0 and bool((np.diff(self.index) == 1).all())
+
+
+def as_model(function: Callable[..., Any], layout: Layout, point: Array) -> tuple[Model, Layout]:
+    """A model whose outputs are what `function` returns, and the layout of those."""
+
+    def as_outputs(parameters: Any) -> Any:
+        return 0.0, {"value": 1.0 * np.asarray(function(parameters))}
+
+    model = Model(as_outputs, layout)
+    return model, Layout({"value": np.shape(model(point)[1]["value"])}, is_dict=True)
+
+
+def traced_values(model: Model, outputs: Layout, point: Array) -> Target:
+    traced = trace_model(model, point, outputs)
+    if traced.target is None:
+        raise NativeFailure(traced.reason)
+    return traced.target
+
+
+def mention_python(what: str, site: Site, failure: NativeFailure) -> None:
+    message = "fastmcmc: calling %s of block %r as Python, which is slower: %s"
+    logger.warning(message, what, site.label, failure)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,20 +93,14 @@ class Reader:
         return Input.constant(name, values)
 
     def from_function(self, name: str, function: Callable[..., Any]) -> Input:
-        def as_outputs(parameters: Any) -> Any:
-            return 0.0, {"value": 1.0 * np.asarray(function(parameters))}
-
-        model = Model(as_outputs, self.site.space.layout)
-        shape = np.shape(model(self.point)[1]["value"])
-        outputs, target = Layout({"value": shape}, is_dict=True), None
+        layout = self.site.space.layout
+        model, outputs, target = *as_model(function, layout, self.point), None
         if self.trace:
-            traced = trace_model(model, self.point, outputs)
-            if (target := traced.target) is None:
-                logger.warning(
-                    "fastmcmc: calling %s of block %r as Python, which is slower: %s",
-                    *(name, self.site.label, traced.reason),
-                )
-        index = np.arange(math.prod(shape)).reshape(shape)
+            try:
+                target = traced_values(model, outputs, self.point)
+            except NativeFailure as failure:
+                mention_python(name, self.site, failure)
+        index = np.arange(outputs.size).reshape(outputs.shapes["value"])
         return Input(name, index, function=target or python_target(model, outputs))
 
     def spread(self, given: Input, shape: tuple[int, ...], what: str = "the block") -> Input:

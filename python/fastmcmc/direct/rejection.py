@@ -66,7 +66,7 @@ def acceptance_rejection(
         with np.errstate(invalid="ignore"):
             log_chances = heights - roofs - log_bound
         for suspect in np.flatnonzero(~(log_chances <= ROUNDING)):
-            _check(points[suspect], heights[suspect], roofs[suspect], log_bound)
+            require_below(points[suspect], heights[suspect], roofs[suspect], log_bound)
         kept = np.flatnonzero(-rng.standard_exponential(batch) < log_chances)[: wanted - accepted]
         parts.append(points[kept])
         accepted += len(kept)
@@ -101,7 +101,7 @@ def rejection_draw(
         roof = as_number(log_proposal(point), "the proposal")
         log_chance = height - roof - log_bound
         if not log_chance <= ROUNDING:
-            _check(point, height, roof, log_bound)
+            require_below(point, height, roof, log_bound)
         if -rng.standard_exponential() < log_chance:
             return point
     raise _hopeless(max_rejections)
@@ -134,7 +134,7 @@ def _as_functions(proposal: Any, log_bound: float) -> Any:
     )
 
 
-def _check(point: Any, height: float, roof: float, log_bound: float) -> None:
+def require_below(point: Any, height: float, roof: float, log_bound: float) -> None:
     """Raise, unless a point that seems to be above the envelope is so only by rounding."""
     if math.isnan(height) or math.isnan(roof):
         raise ValueError(

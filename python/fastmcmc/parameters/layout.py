@@ -43,6 +43,15 @@ class Layout:
             for index in np.ndindex(shape)
         ]
 
+    @property
+    def parts(self) -> list[tuple[Any, ...]] | None:
+        """As the core's `FunctionTarget` takes it."""
+        parts = [
+            (name, part.start, part.stop, self.shapes[name], name in self.integers)
+            for name, part in self.slices.items()
+        ]
+        return parts if self.is_dict else None
+
     def select(self, vectors: Array, name: str) -> Any:
         """One quantity from flat vectors along the last axis; a NumPy scalar where it is one."""
         part = vectors[..., self.slices[name]].reshape(vectors.shape[:-1] + self.shapes[name])

@@ -38,16 +38,12 @@ def python_target(
             gradient_work=3 * VECTORIZED_WORK,
         )
     layout = model.layout
-    parts = [
-        (name, part.start, part.stop, layout.shapes[name], name in layout.integers)
-        for name, part in layout.slices.items()
-    ]
     target = FunctionTarget(
         model.function,
         model.args,
         dict(model.kwargs),
         size,
-        parts=parts if layout.is_dict else None,
+        parts=layout.parts,
         outputs=outputs,
         read=partial(read_rows, extras=extras),
         failed=lambda error, point: attach_point(error, layout, point),

@@ -9,7 +9,7 @@ from libc.string cimport memcpy
 
 from mcmc_core.blocks.inputs cimport Conjugate, Input, at
 from mcmc_core.blocks.update cimport MOST_DRAWS, TINY
-from mcmc_core.random cimport Stream, fill_gamma, fill_normal, standard_gamma
+from mcmc_core.random cimport Stream, fill_gamma, fill_normal, standard_gamma, uniform
 from mcmc_core.vector.routines cimport add_scaled, dot
 
 import numpy as np
@@ -33,6 +33,26 @@ cdef inline void add_terms(Terms terms, double a, double b, double* sums) noexce
         a, b = 0.5, 0.5 * (a - b) * (a - b)
     sums[0] += a
     sums[1] += b
+
+
+cdef void draw_shares(
+    Stream* stream, const double* shapes, double* shares, Py_ssize_t count
+) noexcept nogil:
+    """A Dirichlet draw. If every gamma deviate underflows, the largest is so in proportion to its
+    shape, and has all the weight."""
+    cdef Py_ssize_t j, largest = 0
+    cdef double total = 0, mass = 0
+    for j in range(count):
+        shares[j] = standard_gamma(stream, shapes[j])
+        total += shares[j]
+    if total < TINY:
+        for j in range(count):
+            mass += shapes[j]
+            largest = j if uniform(stream) * mass < shapes[j] else largest
+        total = shares[largest] = 1
+    total = 1 / total
+    for j in range(count):
+        shares[j] = max(shares[j] * total, TINY)
 
 
 cdef class Elementwise(Conjugate):
@@ -186,11 +206,11 @@ cdef class Beta(Elementwise):
 
     cdef void fill(self, Stream* stream, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t j
-        cdef double share, rest
+        cdef double[2] shapes, shares
         for j in range(start, stop):
-            share = max(standard_gamma(stream, self.first[j]), TINY)
-            rest = max(standard_gamma(stream, self.second[j]), TINY)
-            self.drawn[j] = min(share / (share + rest), BELOW_ONE)
+            shapes[0], shapes[1] = self.first[j], self.second[j]
+            draw_shares(stream, shapes, shares, 2)
+            self.drawn[j] = min(shares[0], BELOW_ONE)
 
     cdef double one_density(self, double x, double first, double second) noexcept nogil:
         return (first - 1) * log(x) + (second - 1) * log1p(-x)
@@ -254,15 +274,9 @@ cdef class Dirichlet(Conjugate):
         return 0
 
     cdef int draw(self, Stream* stream) except -1 nogil:
-        cdef Py_ssize_t row, j
-        cdef double total
-        for row in range(self.size // self.categories):
-            total = 0
-            for j in range(row * self.categories, (row + 1) * self.categories):
-                self.drawn[j] = max(standard_gamma(stream, self.shapes[j]), TINY)
-                total += self.drawn[j]
-            for j in range(row * self.categories, (row + 1) * self.categories):
-                self.drawn[j] /= total
+        cdef Py_ssize_t row, count = self.categories
+        for row in range(self.size // count):
+            draw_shares(stream, self.shapes + row * count, self.drawn + row * count, count)
         return 0
 
     cdef double log_density(self) noexcept nogil:

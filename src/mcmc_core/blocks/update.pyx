@@ -1,4 +1,4 @@
-"""Exact updates, and the one that calls Python. See update.pxd.
+"""Exact updates. See update.pxd.
 
 Bounds may cut a conditional short. Drawing again until a draw is inside gives the truncated
 conditional, and giving up after a fixed number leaves it invariant too, because the chance of
@@ -6,14 +6,11 @@ that does not depend on the block's own value.
 """
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, NAN, floor, isfinite, nextafter
+from libc.math cimport NAN, floor, isfinite
 from libc.stdint cimport uint64_t
-
-from mcmc_core.targets.function cimport new_array
+from libc.string cimport memcpy
 
 import numpy as np
-
-from mcmc_core.random import as_generator
 
 cnp.import_array()
 
@@ -93,57 +90,11 @@ cdef class Update:
     def sample(self, const double[::1] parameters, uint64_t[::1] stream, Py_ssize_t count):
         """`count` draws given `parameters`, and their log densities up to a constant."""
         draws, log_densities = np.empty((count, self.size)), np.empty(count)
+        cdef double[:, ::1] drawn = draws
+        cdef double[::1] log_density = log_densities
         self.prepare(&parameters[0])
         for i in range(count):
             self.draw(<Stream*>&stream[0])
-            draws[i], log_densities[i] = new_array(self.drawn, self.size), self.log_density()
+            memcpy(&drawn[i, 0], self.drawn, self.size * sizeof(double))
+            log_density[i] = self.log_density()
         return draws, log_densities
-
-
-cdef class CallbackUpdate(Update):
-    """`function(parameters, generator)` gives the draw. One serves every chain, on one thread."""
-
-    cdef object function, generator
-    cdef unsigned char[::1] words
-    cdef const double* parameters
-    cdef const double* counts  # 1 for an integer parameter
-    cdef Py_ssize_t count
-
-    def __init__(self, site, function):
-        super().__init__(site)
-        self.counts = self.doubles(site.own.constraints.kinds == "integer")
-        words = np.zeros(4, dtype=np.uint64)
-        self.words, self.generator = words.view(np.uint8), as_generator(words)
-        self.function, self.count, self.native = function, site.space.layout.size, False
-
-    cdef int prepare(self, const double* parameters) except -1 nogil:
-        self.parameters = parameters
-        return 0
-
-    cdef int draw(self, Stream* stream) except -1 nogil:
-        with gil:
-            return self.call(stream)
-
-    cdef int call(self, Stream* stream) except -1:
-        cdef Stream* borrowed = <Stream*>&self.words[0]
-        borrowed[0] = stream[0]
-        cdef cnp.ndarray drawn = cnp.PyArray_FROM_OTF(
-            self.function(new_array(self.parameters, self.count), self.generator),
-            cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY,
-        )
-        stream[0] = borrowed[0]
-        if cnp.PyArray_SIZE(drawn) != self.size:
-            raise ValueError(f"expected {self.size} numbers, got {drawn.size}")
-        cdef Py_ssize_t j
-        cdef double x
-        for j in range(self.size):
-            x = (<double*>cnp.PyArray_DATA(drawn))[j]
-            if not isfinite(x):
-                raise ConditionalError(f"the conditional of block {self.label!r} drew {x}")
-            # A draw that rounding put on a bound, where densities are often infinite, goes inside.
-            if x == self.low[j] and not self.counts[j]:
-                x = max(nextafter(x, INFINITY), x + TINY)
-            elif x == self.high[j] and not self.counts[j]:
-                x = min(nextafter(x, -INFINITY), x - TINY)
-            self.drawn[j] = x
-        return 0

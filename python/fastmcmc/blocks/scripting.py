@@ -1,0 +1,169 @@
+"""A user's conditional as native code.
+
+Given a stand-in for its Generator, a conditional is a pure function of the parameters and of some
+standard normal, uniform and gamma deviates. That function is traced, and the core draws the
+deviates. The shapes of gamma deviates may depend on all that came before, so they are outputs too.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastmcmc.arguments import Array
+from fastmcmc.blocks.inputs import as_model, traced_values
+from fastmcmc.blocks.site import Site
+from fastmcmc.parameters.layout import Layout
+from fastmcmc.tracing import NativeFailure
+from mcmc_core.blocks.update import Update
+from mcmc_core.blocks.written import Deviate, Scripted
+
+NORMAL, UNIFORM, GAMMA = map(int, (Deviate.NORMAL, Deviate.UNIFORM, Deviate.GAMMA))
+MOST_CALLS = 16  # since each that is for gamma deviates may cost an evaluation
+TRIAL_DRAWS = 200  # to meet a loop that draws again, before the run depends on the trace
+LEAST_SHAPE = 0.1  # below this, all the gamma deviates of a beta or Dirichlet draw may underflow
+VARYING = "the random numbers that it asks for differ from one call to the next"
+
+# From the parameters and a Generator, the log of the chance to accept a flat draw, and that draw.
+Trial = Callable[[Any, Any], tuple[Any, Array]]
+
+
+class Call(NamedTuple):
+    kind: int
+    shape: tuple[int, ...]
+    start: int  # among the deviates
+
+
+class Distributions:
+    """Methods of NumPy's Generator, in terms of `take`."""
+
+    def take(self, kind: int, shape: tuple[int, ...], gamma_shapes: Any = 1.0) -> Any:
+        raise NotImplementedError
+
+    def standard_normal(self, size: Any = None) -> Any:
+        return self.take(NORMAL, shape_of(size))
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return loc + positive(scale) * self.take(NORMAL, shape_of(size, loc, scale))
+
+    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
+        return np.exp(self.normal(mean, sigma, size))
+
+    def multivariate_normal(self, mean: Any, cov: Any, *, method: str = "svd") -> Any:
+        try:
+            root = np.linalg.cholesky(cov)
+        except np.linalg.LinAlgError:
+            raise NativeFailure("the covariance of its multivariate_normal is singular") from None
+        return np.asarray(mean) + root @ self.take(NORMAL, np.shape(mean))
+
+    def random(self, size: Any = None) -> Any:
+        return self.take(UNIFORM, shape_of(size))
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        return low + positive(np.subtract(high, low)) * self.random(shape_of(size, low, high))
+
+    def standard_exponential(self, size: Any = None) -> Any:
+        return -np.log(self.random(size))
+
+    def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
+        return positive(scale) * self.standard_exponential(shape_of(size, scale))
+
+    def standard_gamma(self, shape: Any, size: Any = None) -> Any:
+        return self.take(GAMMA, shape_of(size, shape), shape)
+
+    def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
+        return positive(scale) * self.take(GAMMA, shape_of(size, shape, scale), shape)
+
+    def chisquare(self, df: Any, size: Any = None) -> Any:
+        return 2 * self.standard_gamma(np.asarray(df) / 2, size)
+
+    def beta(self, a: Any, b: Any, size: Any = None) -> Any:
+        require_representable(np.maximum(a, b))
+        share = self.take(GAMMA, shape_of(size, a, b), a)
+        return share / (share + self.take(GAMMA, shape_of(size, a, b), b))
+
+    def dirichlet(self, alpha: Any) -> Any:
+        require_representable(np.max(alpha))
+        shares = self.standard_gamma(alpha)
+        return shares / np.sum(shares)
+
+
+def shape_of(size: Any, first: Any = 0.0, second: Any = 0.0) -> tuple[int, ...]:
+    if size is None:
+        return np.broadcast_shapes(np.shape(first), np.shape(second))
+    return tuple(np.ravel(size).astype(int).tolist())
+
+
+def positive(scale: Any) -> Any:
+    """NumPy refuses a negative scale, and the core a draw of NaN."""
+    return np.where(np.asarray(scale) >= 0, scale, np.nan)[()]
+
+
+def require_representable(largest_shapes: Any) -> None:
+    if np.min(largest_shapes) < LEAST_SHAPE:
+        raise NativeFailure("all the shapes of its beta or Dirichlet draw are tiny")
+
+
+class Rehearsal(Distributions):
+    """Notes the calls, and answers them with typical deviates."""
+
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.deviates = np.empty(0)
+
+    def take(self, kind: int, shape: tuple[int, ...], gamma_shapes: Any = 1.0) -> Any:
+        self.calls.append(Call(kind, shape, len(self.deviates)))
+        if len(self.calls) > MOST_CALLS:
+            raise NativeFailure(f"it calls rng more than {MOST_CALLS} times")
+        deviates = np.broadcast_to(0.4 + (kind == GAMMA) * np.asarray(gamma_shapes), shape)
+        self.deviates = np.append(self.deviates, deviates)
+        return deviates.copy()[()]
+
+
+class Script(Distributions):
+    """Answers `calls` with `deviates`, and notes the shapes that each asked for."""
+
+    def __init__(self, calls: tuple[Call, ...], deviates: Array) -> None:
+        self.calls, self.deviates = calls, deviates
+        self.gamma_shapes: list[Any] = []
+
+    def take(self, kind: int, shape: tuple[int, ...], gamma_shapes: Any = 1.0) -> Any:
+        done = len(self.gamma_shapes)
+        if done == len(self.calls) or (kind, shape) != self.calls[done][:2]:
+            raise NativeFailure(VARYING)
+        self.gamma_shapes.append(np.ravel(gamma_shapes + np.zeros(shape)) if kind == GAMMA else [])
+        start = self.calls[done].start
+        return self.deviates[start : start + math.prod(shape)].reshape(shape)[()]
+
+
+def fixed_stream() -> np.ndarray:
+    return np.random.SeedSequence(0).generate_state(4, np.uint64)
+
+
+def scripted_updates(trial: Trial, site: Site, chains: int, point: Array) -> list[Update]:
+    """One for each chain. Raises `NativeFailure` if `trial` cannot be traced."""
+    layout, rehearsal = site.space.layout, Rehearsal()
+    try:
+        trial(layout.unpack(point.copy()), rehearsal)
+    except NativeFailure:
+        raise
+    except Exception as error:
+        raise NativeFailure(f"it uses rng in a way that is not traced ({error})") from None
+    calls, size = tuple(rehearsal.calls), layout.size
+
+    def scripted(x: Array) -> Any:
+        script = Script(calls, x[size:])
+        log_chance, draw = trial(layout.unpack(x[:size]), script)
+        if len(script.gamma_shapes) < len(calls):
+            raise NativeFailure(VARYING)
+        # Outputs beside a value of -inf would be undefined, so the chance is one of them.
+        return np.concatenate([*script.gamma_shapes, np.ravel(log_chance), draw])
+
+    position = np.append(point, rehearsal.deviates)
+    model, outputs = as_model(scripted, Layout({"x": position.shape}), position)
+    function = traced_values(model, outputs, position)
+    counts = [(call.kind, math.prod(call.shape)) for call in calls]
+    updates: list[Update] = [Scripted(site, function.fork(1), counts) for _ in range(chains)]
+    updates[0].sample(point, fixed_stream(), TRIAL_DRAWS)
+    return updates
