@@ -27,6 +27,8 @@ def as_floats(value: Any, name: str, *, finite: bool = True) -> Array:
 
 def as_count(value: Any, name: str, *, least: int = 1) -> int:
     """A whole number of at least `least`. Floats such as 1e6 are welcome."""
+    if type(value) is int and value >= least:
+        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0:
         raise TypeError(f"{name} must be a whole number, got {value!r}")
     if value < least:
@@ -50,11 +52,11 @@ def as_log_pmf(value: Any, name: str, *, log: bool = False) -> Array:
         raise ValueError(f"{name} must have one entry for each state, got shape {weights.shape}")
     with np.errstate(divide="ignore", invalid="ignore"):
         logs = weights if log else np.log(weights)
-    if not logs.max() < np.inf:
+    if not (largest := logs.max()) < np.inf:
         bad = np.argmin(logs < np.inf)
         rule = "finite or -inf" if log else "finite and not negative, unless it holds logarithms"
         raise ValueError(f"{name}[{bad}] is {weights[bad]}; it must be {rule}")
-    if logs.max() == -np.inf:
+    if largest == -np.inf:
         raise ValueError(f"{name} gives no mass to any state")
     return logs
 

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from fastmcmc.direct import inverse_transform
+from fastmcmc.direct.batches import Batched
 
 FALSE_ALARM = 1e-6
 DISTRIBUTIONS = {
@@ -31,6 +32,20 @@ def test_functions_of_one_number():
     assert stats.kstest(draws, "expon").pvalue > FALSE_ALARM
     again = inverse_transform(3000, cdf=lambda x: 1 - math.exp(-x) if x > 0 else 0, seed=0)
     np.testing.assert_allclose(again, draws, rtol=1e-9)
+
+
+def test_many_draws_from_a_function_of_one_number_are_traced():
+    def laplace(u):
+        return math.log(2 * u) if u < 0.5 else -math.log(2 - 2 * u)
+
+    expected = inverse_transform(40_000, quantile=stats.laplace.ppf, seed=0)
+    found = inverse_transform(40_000, quantile=laplace, seed=0)
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-14)
+    quantile = Batched(laplace, "quantile")
+    quantile(np.linspace(0.01, 0.99, 20_000))
+    assert quantile.native.traced.target is not None
+    with pytest.raises(ValueError, match=r"domain|expected a positive"):
+        quantile(np.array([0.3, 1.0]))
 
 
 def test_the_cdf_is_not_called_at_the_lower_edge():

@@ -30,6 +30,24 @@ def test_draws_follow_the_density(sample, proposal):
     assert stats.kstest(draws, stats.beta(2, 3).cdf).pvalue > FALSE_ALARM
 
 
+@pytest.mark.parametrize("dimension", [(), (2,)])
+def test_a_traced_density_gives_the_draws_of_a_batched_one(dimension):
+    def of_one(x):
+        square = np.sum(x**2)
+        return -square if square < 0.6 else -math.inf
+
+    def of_many(x):
+        squares = np.sum(x.reshape(len(x), -1) ** 2, axis=1)
+        return np.where(squares < 0.6, -squares, -np.inf)
+
+    box = (lambda rng, size: rng.random((size, *dimension)), lambda x: 0.0)
+    found, expected = (
+        acceptance_rejection(density, box, log_bound=0, size=20_000, seed=0).draws
+        for density in (of_one, of_many)
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_acceptance_rate_is_the_ratio_of_the_areas():
     bound = math.log(2 * math.pi) - 0.5
     found = acceptance_rejection(

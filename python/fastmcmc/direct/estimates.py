@@ -37,14 +37,16 @@ def estimate(values: ArrayLike) -> Estimate:
     Pass `f(draws)` for the mean of `f`, or `draws > 2` for a probability. The draws of a Markov
     chain are not independent: use `fastmcmc.diagnostics.mcse` for those.
     """
-    values = as_floats(values, "values")
-    if values.ndim == 0 or len(values) < 2:
+    deviations = as_floats(values, "values")
+    if deviations.ndim == 0 or (size := len(deviations)) < 2:
         raise ValueError(
-            f"a standard error needs at least 2 values on the first axis, got shape {values.shape}"
+            "a standard error needs at least 2 values on the first axis, got shape "
+            f"{deviations.shape}"
         )
-    mean = values.mean(axis=0)
-    values -= mean
-    # Deviations are scaled to at most 1, so that their squares neither overflow nor vanish.
-    scale = np.maximum(abs(values).max(axis=0), np.finfo(float).tiny)
-    error = scale * (values / scale).std(axis=0, ddof=1) / np.sqrt(len(values))
-    return Estimate(mean, error, len(values))
+    mean = deviations.sum(axis=0) / size
+    deviations -= mean
+    scale, squares = 1.0, np.einsum("i...,i...", deviations, deviations)
+    if not ((squares > 1e-250) & (squares < np.inf)).all():  # they have vanished or overflowed
+        scale = np.maximum(abs(deviations).max(axis=0), np.finfo(float).tiny)
+        squares = np.square(deviations / scale).sum(axis=0)
+    return Estimate(mean, scale * np.sqrt(squares / (size * (size - 1))), size)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmcmc.arguments import Array, as_pmf
-from fastmcmc.direct.batches import Batched, as_shape
+from fastmcmc.direct.batches import BATCH_VALUES, Batched, as_shape
 from fastmcmc.direct.quantiles import invert_cdf
 from fastmcmc.seeds import Seed, as_generator
+from mcmc_core.finite.uniforms import draw_indices
 
 
 def inverse_transform(
@@ -42,7 +43,7 @@ def inverse_transform(
     if quantile is not None:
         if support is not None:
             raise TypeError("support goes with cdf or pmf; a quantile function sets its own")
-        draws = _apply_quantile(quantile, _open_uniforms(rng, count))
+        draws = _from_quantile(Batched(quantile, "quantile"), count, rng)
     elif cdf is not None:
         draws = invert_cdf(Batched(cdf, "cdf"), _open_uniforms(rng, count), *_as_interval(support))
     else:
@@ -56,13 +57,17 @@ def _open_uniforms(rng: np.random.Generator, count: int) -> Array:
     return np.maximum(uniforms, 2.0**-54, out=uniforms)
 
 
-def _apply_quantile(quantile: Callable[..., Any], uniforms: Array) -> Array:
-    draws = Batched(quantile, "quantile")(uniforms)
-    if np.isnan(draws).any():
-        raise ValueError(
-            f"quantile({uniforms[np.isnan(draws)][0]}) is nan; it must give a number for every "
-            "probability between 0 and 1"
-        )
+def _from_quantile(quantile: Batched, count: int, rng: np.random.Generator) -> Array:
+    draws = np.empty(count)
+    for start in range(0, count, BATCH_VALUES):
+        batch = draws[start : start + BATCH_VALUES]
+        uniforms = _open_uniforms(rng, len(batch))
+        batch[:] = quantile(uniforms)
+        if np.isnan(batch).any():
+            raise ValueError(
+                f"quantile({uniforms[np.isnan(batch)][0]}) is nan; it must give a number for every "
+                "probability between 0 and 1"
+            )
     return draws
 
 
@@ -77,10 +82,8 @@ def _as_interval(support: Any) -> tuple[float, float]:
 
 
 def _from_pmf(pmf: Array, support: Any, count: int, rng: np.random.Generator) -> NDArray[Any]:
-    from scipy.stats.sampling import DiscreteGuideTable
-
-    values = np.arange(len(pmf)) if support is None else np.asarray(support)
-    if values.shape[:1] != pmf.shape:
+    if support is None:
+        return draw_indices(rng, pmf, count)
+    if (values := np.asarray(support)).shape[:1] != pmf.shape:
         raise ValueError(f"pmf has {len(pmf)} entries, but support has shape {values.shape}")
-    possible = pmf > 0
-    return values[possible][DiscreteGuideTable(pmf[possible], random_state=rng).rvs(count)]
+    return values[draw_indices(rng, pmf, count)]

@@ -9,10 +9,9 @@ import math
 import numpy as np
 
 from fastmcmc.arguments import Array
-from fastmcmc.direct.batches import Batched
+from fastmcmc.direct.batches import BATCH_VALUES, Batched
 
 SPACING = 16  # every so many quantiles are found first, and bracket those between them
-BLOCK = 1 << 14  # quantiles that are refined together, within the cache
 ROUNDING = 1e-9  # how far a CDF may stray from being one
 
 
@@ -66,9 +65,9 @@ def _invert_ascending(cdf: Batched, levels: Array, ends: Array) -> Array:
         knots, spacing = ends, len(levels)
     values = _evaluate(cdf, knots)
     quantiles = np.empty_like(levels)
-    for start in range(0, len(levels), BLOCK):
-        block = slice(start, start + BLOCK)
-        left = np.arange(start, min(start + BLOCK, len(levels))) // spacing
+    for start in range(0, len(levels), BATCH_VALUES):
+        block = slice(start, start + BATCH_VALUES)
+        left = np.arange(start, min(start + BATCH_VALUES, len(levels))) // spacing
         brackets = knots[left], knots[left + 1], values[left], values[left + 1]
         quantiles[block] = _refine(cdf, levels[block], *brackets)
     return quantiles

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmcmc.arguments import as_count
-from fastmcmc.direct.batches import Batched, as_number, as_shape
+from fastmcmc.direct.batches import BATCH_VALUES, Batched, as_number, as_shape
 from fastmcmc.seeds import Seed, as_generator
+from mcmc_core.finite.uniforms import draw_successes
 
 ROUNDING = 1e-9  # an envelope that touches the density may seem this far below it
 FIRST_BATCH = 64
-BATCH_VALUES = 1 << 16
 
 
 class EnvelopeError(ValueError):
@@ -54,7 +54,7 @@ def acceptance_rejection(
     max_rejections = as_count(max_rejections, "max_rejections")
     wanted, accepted, proposals, last_accepted = math.prod(shape), 0, 0, 0
     parts: list[NDArray[Any]] = []
-    batch = FIRST_BATCH
+    batch, expected = FIRST_BATCH, 0.0
     while accepted < wanted or not parts:
         points = np.asarray(draw(rng, batch))
         if points.shape[:1] != (batch,):
@@ -62,20 +62,22 @@ def acceptance_rejection(
                 f"the proposal was asked for {batch} points along the first axis, but gave shape "
                 f"{points.shape}"
             )
-        heights, roofs = target(points), envelope(points)
+        heights, roofs = target(points, expected - batch), envelope(points, expected - batch)
         with np.errstate(invalid="ignore"):
             log_chances = heights - roofs - log_bound
-        for suspect in np.flatnonzero(~(log_chances <= ROUNDING)):
-            require_below(points[suspect], heights[suspect], roofs[suspect], log_bound)
-        kept = np.flatnonzero(-rng.standard_exponential(batch) < log_chances)[: wanted - accepted]
-        parts.append(points[kept])
+        if not log_chances.max() <= ROUNDING:
+            for suspect in np.flatnonzero(~(log_chances <= ROUNDING)):
+                require_below(points[suspect], heights[suspect], roofs[suspect], log_bound)
+        kept = draw_successes(rng, log_chances)[: wanted - accepted]
+        parts.append(points.take(kept, axis=0))
         accepted += len(kept)
         if len(kept):
             last_accepted = proposals + int(kept[-1]) + 1
         proposals += batch
         if accepted < wanted and proposals - last_accepted >= max_rejections:
             raise _hopeless(max_rejections)
-        expected = 1.1 * (wanted - accepted) * proposals / (accepted + 1)
+        missing = wanted - accepted  # a few too many cost less than another batch
+        expected = (missing + 2 * math.sqrt(missing)) * proposals / (accepted + 1)
         batch = max(FIRST_BATCH, min(int(expected), BATCH_VALUES // points[0].size))
     draws = np.concatenate(parts).reshape(shape + points.shape[1:])
     return RejectionSample(draws, last_accepted, wanted / last_accepted if wanted else math.nan)
@@ -97,8 +99,9 @@ def rejection_draw(
     rng = as_generator(seed)
     for _ in range(int(max_rejections)):
         point = draw(rng, None)
-        height = as_number(log_density(point), "log_density")
-        roof = as_number(log_proposal(point), "the proposal")
+        height, roof = log_density(point), log_proposal(point)
+        if not (isinstance(height, float) and isinstance(roof, float)):
+            height, roof = as_number(height, "log_density"), as_number(roof, "the proposal")
         log_chance = height - roof - log_bound
         if not log_chance <= ROUNDING:
             require_below(point, height, roof, log_bound)
@@ -109,9 +112,9 @@ def rejection_draw(
 
 def _as_functions(proposal: Any, log_bound: float) -> Any:
     """Check the envelope's parts, and give the proposal as `(draw, log_density)`."""
-    if not isinstance(log_bound, float | numbers.Real) or not math.isfinite(log_bound):
+    if not isinstance(log_bound, (float, int, numbers.Real)) or not math.isfinite(log_bound):
         raise ValueError(f"log_bound must be a finite number, got {log_bound!r}")
-    if isinstance(proposal, tuple | list):
+    if isinstance(proposal, (tuple, list)):
         if len(proposal) == 2 and callable(proposal[0]) and callable(proposal[1]):
             return proposal
     elif hasattr(proposal, "rvs"):

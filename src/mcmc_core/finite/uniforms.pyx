@@ -4,6 +4,8 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t, uint64_t
 from numpy.random cimport bitgen_t
 
+from mcmc_core.vector.routines cimport exp_array
+
 import numpy as np
 
 
@@ -62,3 +64,18 @@ def draw_indices(generator, const double[::1] weights, Py_ssize_t count):
                     last = middle
             out[i] = index
     return indices
+
+
+def draw_successes(generator, const double[::1] log_chances):
+    """The indices of the trials that succeed. One whose chance is NaN fails."""
+    cdef bitgen_t* bits = bits_of(generator)
+    cdef Py_ssize_t i, found = 0, count = log_chances.shape[0]
+    indices = np.empty(count, np.int64)
+    cdef int64_t[::1] out = indices
+    cdef double[::1] chances = np.empty(count)
+    exp_array(&log_chances[0], &chances[0], count)
+    with generator.bit_generator.lock, nogil:
+        for i in range(count):
+            out[found] = i
+            found += bits.next_double(bits.state) < chances[i]
+    return indices[:found]
