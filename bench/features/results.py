@@ -73,7 +73,7 @@ def derived(size):
     def peer():
         return np.array([[half_life(x) for x in chain] for chain in result.draws])
 
-    assert_array_equal(result.map(half_life), peer())
+    assert_allclose(result.map(half_life), peer(), rtol=1e-14)
     return partial(result.map, half_life), peer
 
 

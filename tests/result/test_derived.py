@@ -1,8 +1,11 @@
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from scipy import stats
+
+from fastmcmc.result import derived
 
 
 def test_derived_quantities_match_array_arithmetic(result):
@@ -67,3 +70,48 @@ def test_a_parameter_named_rng_gets_a_generator_wherever_it_stands(result):
 def test_mistakes_are_named(result, function, options, error, words):
     with pytest.raises(error, match=words):
         result.map(function, **options)
+
+
+@pytest.fixture
+def traced(monkeypatch):
+    """Whether each function that was offered to the tracer ran natively."""
+    outcomes, call = [], derived.call_natively
+
+    def noting(*args):
+        found = call(*args)
+        outcomes.append(found is not None)
+        return found
+
+    monkeypatch.setattr(derived, "TRACED_DRAWS", 1)
+    monkeypatch.setattr(derived, "call_natively", noting)
+    return outcomes
+
+
+def test_traced_functions_give_what_python_gives(result, traced):
+    mu, beta, middle = result["mu"], result["beta"], np.median(result["mu"])
+
+    def branching(p, scale, *, shift):
+        if p["mu"] > middle:
+            return scale * p["beta"]
+        return np.exp(p["beta"]) + shift * p["k"]
+
+    other = np.exp(beta) + 3 * result["k"][..., None, None]
+    expected = np.where(mu[..., None, None] > middle, 2 * beta, other)
+    np.testing.assert_allclose(result.map(branching, args=(2,), kwargs={"shift": 3}), expected)
+    first, second = result.map(lambda p: (p["mu"] ** 2, [p["mu"]] * 3))
+    np.testing.assert_allclose(first, mu**2)
+    np.testing.assert_array_equal(second, np.dstack([mu] * 3))
+    np.testing.assert_array_equal(result.map(lambda p: {7: -p["mu"]})[7], -mu)
+    assert traced == [True] * 3
+
+
+def test_python_keeps_other_types_side_effects_errors_and_warnings(result, traced):
+    assert result.map(lambda p: p["mu"] > 0).dtype == bool
+    noise = np.random.default_rng(0)
+    assert len(np.unique(result.map(lambda p: noise.random()))) == result.log_prob.size
+    least = result["mu"].min()
+    with pytest.raises(ValueError, match=r"(?s)domain|expected.*raised by the function at mu="):
+        result.map(lambda p: math.log(p["mu"] - least))
+    with pytest.warns(RuntimeWarning, match="invalid value"):
+        result.map(lambda p: np.sqrt(p["mu"] - least - 1e-9))
+    assert traced == [False] * 4

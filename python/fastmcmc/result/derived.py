@@ -1,20 +1,28 @@
 """A function of the parameters, at every draw."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastmcmc.arguments import Array, as_count
+from fastmcmc.parallel.pool import Pool
 from fastmcmc.parameters.layout import Layout
 from fastmcmc.seeds import Seed, private_sequence, spawn_streams
 from fastmcmc.targets.errors import attach_point
 from fastmcmc.targets.model import Model
+from fastmcmc.tracing.mapping import NativeMap
 from mcmc_core.random import as_generator
+from mcmc_core.worker import Job, snapshot
+
+# Arrays by name: a dict's own, a 1-tuple of the place in a tuple, or None for a lone one.
+Parts: TypeAlias = dict[Any, np.ndarray]
 
 BLOCK = 1000  # draws in a call of a vectorised function, and at most in a task
+TRACED_DRAWS = 4000  # fewer do not pay for a trace
 
 
 def map_draws(
@@ -40,28 +48,41 @@ def map_draws(
     streams = None
     if seed is not None or (named and "rng" not in model.kwargs):
         streams = spawn_streams(private_sequence(seed), len(points))
-    size = BLOCK if vectorized or not parallel else max(1, min(BLOCK, len(points) // 256))
-    blocks = [
-        (points[start : start + size], None if streams is None else streams[start : start + size])
-        for start in range(0, len(points), size)
-    ]
-    context, found = (model, vectorized, named), Collector(len(points))
-    with ExitStack() as stack:
-        outcomes: Iterator[Any] = (call_block(block, *context) for block in blocks)
+    context, arrays = (model, vectorized, named), None
+    if len(points) >= TRACED_DRAWS and streams is None and not (vectorized or parallel):
+        arrays = call_natively(points, model)
+    if arrays is None:
+        size = BLOCK if vectorized or not parallel else max(1, min(BLOCK, len(points) // 256))
+        shares = (slice(start, start + size) for start in range(0, len(points), size))
+        blocks = [(points[share], None if streams is None else streams[share]) for share in shares]
         if parallel:
-            from fastmcmc.parallel.pool import Job, Pool
+            with Pool(Job([call_block], context, {}), executor, workers) as pool:
+                arrays = collect(pool.map(blocks), len(points))
+        else:
+            arrays = collect((call_block(block, *context) for block in blocks), len(points))
+    return assemble({k: v.reshape(draws.shape[:2] + v.shape[1:]) for k, v in arrays.items()})
 
-            pool = stack.enter_context(Pool(Job([call_block], context, {}), executor, workers))
-            outcomes = iter(pool.map(blocks))
-        for outcome in outcomes:
-            if isinstance(outcome, Exception):
-                raise outcome
-            found.add(outcome)
-    shaped = {
-        name: array.reshape(draws.shape[:2] + array.shape[1:])
-        for name, array in found.arrays.items()
-    }
-    return assemble(shaped)
+
+def call_natively(points: Array, model: Model) -> Parts | None:
+    """None unless the function can be traced, and returns nothing but floats."""
+    first = call_block((points[:1], None), model, False, None)
+    if any(part.dtype != np.float64 for part in first.values()):
+        return None
+    function, names, lone = model.function, tuple(first), None in first
+    keys = [name[0] for name in names] if (0,) in first else names
+    labels = [str(place) for place in range(len(names))]
+
+    def by_place(x: Any, /, *args: Any, **kwargs: Any) -> Any:
+        returned = function(x, *args, **kwargs)
+        if lone:
+            return {"0": returned}
+        assert len(returned) == len(keys)
+        return {label: returned[key] for label, key in zip(labels, keys, strict=True)}
+
+    shapes = (part.shape[1:] for part in first.values())
+    outputs = Layout(dict(zip(labels, shapes, strict=True)), is_dict=True)
+    found = NativeMap(replace(model, function=by_place), points[0], outputs)(points)
+    return None if found is None else dict(zip(names, outputs.unpack(found).values(), strict=True))
 
 
 def takes_rng(function: Callable[..., Any]) -> inspect.Parameter | None:
@@ -73,7 +94,7 @@ def takes_rng(function: Callable[..., Any]) -> inspect.Parameter | None:
 
 def call_block(
     block: tuple[Array, np.ndarray | None], model: Model, vectorized: bool, named: Any
-) -> dict[Any, np.ndarray]:
+) -> Parts:
     """Each draw has a random stream of its own, so the way that they are shared out is moot."""
     points, streams = block
     words = np.ones(4, dtype=np.uint64)
@@ -85,66 +106,79 @@ def call_block(
             args = (rng, *args)
         else:
             kwargs = {**kwargs, "rng": rng}
-    found = Collector(len(points))
-    for i, point in enumerate([points] if vectorized else points):
+    function, returns = model.function, []
+    given = model.layout.unpack(points.copy())
+    if vectorized:
+        given = [given]
+    elif model.layout.is_dict:
+        rows = zip(*given.values(), strict=True)
+        given = [dict(zip(given, row, strict=True)) for row in rows]
+    for i, x in enumerate(given):
         if streams is not None:
             words[:] = streams[i]
         try:
-            returned = model.function(model.layout.unpack(point.copy()), *args, **kwargs)
+            returned = function(x, *args, **kwargs)
         except Exception as error:
             attach_point(error, model.layout, points[i])
             raise
-        parts = take_apart(returned)
-        if vectorized and any(part.shape[:1] != (len(points),) for part in parts.values()):
-            raise ValueError(
-                f"a vectorized function must return one row for each of its {len(points)} draws, "
-                f"got shapes {[part.shape for part in parts.values()]}"
-            )
-        found.add(parts if vectorized else {name: part[None] for name, part in parts.items()})
-    return found.arrays
-
-
-def take_apart(returned: Any) -> dict[Any, np.ndarray]:
-    """Arrays by name: a dict's own, a 1-tuple of the place in a tuple, or None for a lone one."""
-    if isinstance(returned, tuple):
-        returned = {(place,): part for place, part in enumerate(returned)}
-    parts = returned if isinstance(returned, Mapping) else {None: returned}
-    arrays = {name: np.asarray(part) for name, part in parts.items()}
-    if not arrays or any(array.dtype.hasobject for array in arrays.values()):
-        raise TypeError(
-            f"the function must return numbers, or a dict or tuple of them; got {returned!r}"
+        returns.append(returned if isinstance(returned, float) else snapshot(returned))
+    if not vectorized:
+        return stack(returns)
+    parts = {name: as_array(part) for name, part in take_apart(returns[0]).items()}
+    if any(part.shape[:1] != (len(points),) for part in parts.values()):
+        raise ValueError(
+            f"a vectorized function must return one row for each of its {len(points)} draws, "
+            f"got shapes {[part.shape for part in parts.values()]}"
         )
-    return arrays
+    return parts
 
 
-def assemble(arrays: dict[Any, Any]) -> Any:
-    if (0,) in arrays:
-        return tuple(arrays.values())
-    return arrays.get(None, arrays)
+def take_apart(returned: Any) -> dict[Any, Any]:
+    if isinstance(returned, tuple) and returned:
+        return {(place,): part for place, part in enumerate(returned)}
+    return dict(returned) if isinstance(returned, Mapping) and returned else {None: returned}
 
 
-class Collector:
-    """Fills arrays of `count` rows, whose shapes are those of the first rows that it is given."""
+def as_array(part: Any) -> np.ndarray:
+    if (array := np.asarray(part)).dtype.hasobject:
+        raise TypeError(
+            f"the function must return numbers, or a dict or tuple of them; got {array.flat[0]!r}"
+        )
+    return array
 
-    def __init__(self, count: int) -> None:
-        self.count, self.filled = count, 0
-        self.arrays: dict[Any, np.ndarray] = {}
 
-    def add(self, parts: dict[Any, np.ndarray]) -> None:
-        if not self.filled:
-            self.arrays = {
-                name: np.zeros((self.count, *part.shape[1:]), part.dtype)
-                for name, part in parts.items()
-            }
+def assemble(parts: dict[Any, Any]) -> Any:
+    return tuple(parts.values()) if (0,) in parts else parts.get(None, parts)
+
+
+def stack(returns: list[Any]) -> Parts:
+    """What the function returned at each draw, along a new first axis."""
+    if set(map(type, returns)) <= {float, np.float64}:
+        return {None: np.array(returns)}
+    each = list(map(take_apart, returns))
+    if set(map(len, each)) == {len(each[0])}:
+        with suppress(KeyError, ValueError):
+            return {name: as_array([parts[name] for parts in each]) for name in each[0]}
+    # They differ, or cannot be arrays; one at a time, the error says which.
+    return collect(({k: as_array(v)[None] for k, v in parts.items()} for parts in each), len(each))
+
+
+def collect(blocks: Iterable[Parts | Exception], count: int) -> Parts:
+    """Blocks of rows, joined into arrays of `count` rows."""
+    arrays, filled = Parts(), 0
+    for parts in blocks:
+        if isinstance(parts, Exception):
+            raise parts
+        arrays = arrays or {k: np.zeros((count, *v.shape[1:]), v.dtype) for k, v in parts.items()}
+        first, now = ({k: v.shape[1:] for k, v in d.items()} for d in (arrays, parts))
+        if first != now:
+            raise ValueError(
+                "the function must return the same names and shapes at every draw: first "
+                f"{assemble(first)}, then {assemble(now)}"
+            )
         for name, part in parts.items():
-            array = self.arrays.get(name)
-            if array is None or array.shape[1:] != part.shape[1:] or len(parts) != len(self.arrays):
-                first, now = ({k: v.shape[1:] for k, v in d.items()} for d in (self.arrays, parts))
-                raise ValueError(
-                    "the function must return the same names and shapes at every draw: first "
-                    f"{assemble(first)}, then {assemble(now)}"
-                )
-            if part.dtype != array.dtype:  # such as 0 at one draw and 0.5 at the next
-                array = self.arrays[name] = array.astype(np.result_type(array, part), copy=False)
-            array[self.filled : self.filled + len(part)] = part
-        self.filled += len(part)
+            # The type may widen, as from 0 at one draw to 0.5 at the next.
+            arrays[name] = arrays[name].astype(np.result_type(arrays[name], part), copy=False)
+            arrays[name][filled : filled + len(part)] = part
+        filled += len(part)
+    return arrays
