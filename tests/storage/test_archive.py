@@ -16,7 +16,9 @@ CLASSES = {"Layout": Layout}
 
 @pytest.fixture
 def path(tmp_path):
-    write_archive(tmp_path / "run", {"x": np.arange(5.0), "note": "old"}, kind="test")
+    write_archive(
+        tmp_path / "run", {"x": np.arange(5.0), "y": np.array(["a"]), "note": "old"}, kind="test"
+    )
     return tmp_path / "run"
 
 
@@ -34,7 +36,7 @@ def test_values_keep_their_types(path):
 def test_arrays_keep_their_dtypes_and_shapes(path):
     grid = np.arange(12.0).reshape(3, 4)
     arrays = [grid.T, grid[::2, ::-1], np.array(3), np.empty((0, 2)), np.array(["a", "bc"])]
-    arrays += [np.array([2**64 - 1], np.uint64), grid > 3]
+    arrays += [np.array([2**64 - 1], np.uint64), grid > 3, grid.astype(">f4"), np.eye(40)[::-1].T]
     write_archive(path, arrays, kind="test")
     for read, written in zip(read_archive(path, kind="test"), arrays, strict=True):
         np.testing.assert_array_equal(read, written, strict=True)
@@ -75,7 +77,7 @@ def test_damage_never_gives_other_values(path):
             tree = read_archive(path, kind="test")
         except ArchiveError:
             continue
-        assert (tree["x"].tolist(), tree["note"]) == ([0, 1, 2, 3, 4], "old")
+        assert (*tree["x"], *tree["y"], tree["note"]) == (0, 1, 2, 3, 4, "a", "old")
 
 
 def test_a_full_disk_leaves_the_old_file(path, monkeypatch):

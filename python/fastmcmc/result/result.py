@@ -15,9 +15,9 @@ from fastmcmc.parameters.layout import Layout
 from fastmcmc.parameters.space import Space
 from fastmcmc.result import derived, exports, plots, selection
 from fastmcmc.result.selection import Names
-from fastmcmc.result.state import State
 from fastmcmc.seeds import Seed
 from fastmcmc.storage.archive import FilePath
+from fastmcmc.storage.state import State
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +171,7 @@ class Result:
                 a NumPy Generator. A parameter named `rng` gets one even without a seed.
             thin: Use one draw in this many: `draws[:, ::thin]`.
             vectorized: The function takes a batch of draws along a first axis.
-            workers, executor: Share the draws out, as in `sample`. The result is the same.
+            workers, executor: Share the draws out, as in `sample`, with no effect beyond rounding.
         """
         selection.require_draws(self)
         return derived.map_draws(

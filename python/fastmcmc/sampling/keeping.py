@@ -4,11 +4,11 @@ import numpy as np
 
 from fastmcmc.draws import in_memory
 from fastmcmc.result.result import Result
-from fastmcmc.result.state import State
 from fastmcmc.sampling import messages, reporting, sharing
 from fastmcmc.sampling.journal import Journal
 from fastmcmc.sampling.resuming import UNREADABLE, ResumeError
 from fastmcmc.sampling.run import Run
+from fastmcmc.storage.state import State
 
 
 def save_state(run: Run) -> None:

@@ -13,13 +13,13 @@ from fastmcmc.optimize.survey import Depth, Survey
 from fastmcmc.parallel.pool import WorkerError
 from fastmcmc.parameters.space import Space
 from fastmcmc.problem import Problem
-from fastmcmc.result.state import State
 from fastmcmc.sampling import checks
 from fastmcmc.sampling.checkpoint import Checkpoint
 from fastmcmc.sampling.journal import JournalEngine
 from fastmcmc.sampling.options import Options
 from fastmcmc.sampling.progress import Progress
 from fastmcmc.sampling.stopping import Mixing
+from fastmcmc.storage.state import State
 from fastmcmc.tracing import NativeFailure
 from mcmc_core.random import as_generator
 

@@ -1,5 +1,6 @@
 """A tree of plain values and arrays as one versioned, pickle-free file: a zip of JSON and .npy."""
 
+import base64
 import contextlib
 import dataclasses
 import glob
@@ -20,6 +21,7 @@ Classes: TypeAlias = Mapping[str, type]
 
 FORMAT, VERSION, INDEX = "fastmcmc", 1, "index.json"
 LARGEST_JSON_INTEGER = 2**53  # other languages read larger ones as rounded floats
+SMALL_BYTES = 2048  # a member of its own costs more than writing this much as text
 
 
 class ArchiveError(ValueError):
@@ -134,7 +136,7 @@ class Encoder:
         self.arrays: dict[str, np.ndarray] = {}
 
     def __call__(self, value: Any, where: str) -> Any:
-        if isinstance(value, np.bool_ | np.integer | np.floating):
+        if isinstance(value, (np.bool_, np.integer, np.floating)):
             value = value.item()
         if value is None or isinstance(value, bool | str):
             return value
@@ -144,8 +146,7 @@ class Encoder:
             return value if math.isfinite(value) else {"float": str(value)}
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             if not isinstance(value, np.ma.MaskedArray):
-                self.arrays[name := f"arrays/{len(self.arrays)}.npy"] = value
-                return {"array": name}
+                return self.array(value)
         elif isinstance(value, list | tuple | frozenset):
             items = [self(item, f"{where}[{i}]") for i, item in enumerate(value)]
             tag = "tuple" if isinstance(value, tuple) else "frozenset"
@@ -163,6 +164,13 @@ class Encoder:
             "strings, None, plain arrays, containers of these, and fastmcmc's own settings"
         )
 
+    def array(self, array: np.ndarray) -> Any:
+        if array.nbytes <= SMALL_BYTES and array.dtype.kind in "biuf":
+            text = base64.b64encode(array.tobytes()).decode()
+            return {"small": [array.dtype.str, array.shape, text]}
+        self.arrays[name := f"arrays/{len(self.arrays)}.npy"] = array
+        return {"array": name}
+
 
 class Decoder:
     """Turns JSON back into a tree."""
@@ -173,6 +181,7 @@ class Decoder:
             "integer": lambda digits: int(digits, 16),
             "float": float,
             "array": self.array,
+            "small": lambda parts: self.small_array(*parts),
             "tuple": lambda items: tuple(self(items)),
             "frozenset": lambda items: frozenset(self(items)),
             "dict": self.named,
@@ -197,6 +206,9 @@ class Decoder:
             if member.read(1):  # the checksum is only compared at the end
                 raise ValueError(f"{name} is longer than its header says")
         return array
+
+    def small_array(self, dtype: str, shape: list[int], text: str) -> np.ndarray:
+        return np.frombuffer(base64.b64decode(text), dtype).reshape(shape).copy()
 
     def instance(self, name: str, fields: dict[str, Any]) -> Any:
         if name not in self.classes:

@@ -11,16 +11,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-ROOMS = (
-    "adaptation",
-    "blocks",
-    "ellipse",
-    "kernels",
-    "optimize",
-    "parameters",
-    "proposals",
-    "result",
-)
+# The packages and modules whose classes a run's tuning is made of.
+ROOMS = tuple(
+    f"fastmcmc.{room}"
+    for room in (
+        "adaptation", "blocks", "ellipse", "kernels", "optimize", "parameters", "proposals",
+        "storage.state",
+    )
+)  # fmt: skip
 PLAIN = str | bool | int | float | np.bool_ | np.integer | np.floating | None
 
 
@@ -49,14 +47,14 @@ CLASSES = {"settings": Described, "omitted": Omitted}
 
 
 def is_ours(cls: type) -> bool:
-    package, room = [*cls.__module__.split("."), ""][:2]
-    has_fields = dataclasses.is_dataclass(cls) or hasattr(cls, "_fields") or issubclass(cls, Enum)
-    return package == "fastmcmc" and room in ROOMS and has_fields
+    return cls.__module__.startswith(ROOMS) and (
+        dataclasses.is_dataclass(cls) or hasattr(cls, "_fields") or issubclass(cls, Enum)
+    )
 
 
 @cache
 def our_classes() -> dict[str, list[type]]:
-    modules = [importlib.import_module(f"fastmcmc.{room}") for room in ROOMS]
+    modules = list(map(importlib.import_module, ROOMS))
     for package in [module for module in modules if hasattr(module, "__path__")]:
         inside = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
         modules += [importlib.import_module(module.name) for module in inside]
@@ -76,14 +74,14 @@ def field_names(cls: Any) -> list[str]:
 
 def describe(value: Any) -> Any:
     """A tree that an archive can hold."""
-    if is_ours(cls := type(value)):
+    if (cls := type(value)) is Omitted or (cls is np.ndarray and not value.dtype.hasobject):
+        return value
+    if is_ours(cls):
         return Described(cls.__name__, {n: describe(getattr(value, n)) for n in field_names(cls)})
-    if isinstance(value, PLAIN | Omitted):
+    if isinstance(value, PLAIN):
         return value
     if isinstance(value, slice | range):
         return Described(cls.__name__, {"ends": describe((value.start, value.stop, value.step))})
-    if cls is np.ndarray and not value.dtype.hasobject:
-        return value
     if cls in (list, tuple, frozenset):
         return cls(map(describe, value))
     if isinstance(value, Mapping):
@@ -92,12 +90,12 @@ def describe(value: Any) -> Any:
 
 
 def describe_key(key: Any) -> Any:
-    return key if isinstance(key, PLAIN | tuple | frozenset) else Omitted(repr(key))
+    return key if isinstance(key, (PLAIN, tuple, frozenset)) else Omitted(repr(key))
 
 
 def revive(node: Any) -> Any:
     """The reverse of `describe`. Raises `LookupError` for a class that this release lacks."""
-    if isinstance(node, list | tuple):
+    if isinstance(node, (list, tuple)):
         return type(node)(map(revive, node))
     if isinstance(node, dict):
         return {key: revive(item) for key, item in node.items()}
