@@ -191,6 +191,30 @@ def test_draws_have_the_predicted_moments():
     assert (abs(np.cov(draws.T) - covariance) < 5 * np.outer(sd, sd) * (2 / count) ** 0.5).all()
 
 
+def test_many_points_at_once_agree_with_the_formulas():
+    (X, y), (new, values) = observations(790, 2), observations(810, 2, seed=1)
+    process = gp.GaussianProcess(
+        gp.Matern32(variance=1, length_scale=1), noise_variance=0.1, mean=0
+    )
+    fit, cross = process.condition(X, y), process.covariance_matrix(X, new)
+    solved = np.linalg.solve(process.covariance_matrix(X) + 0.1 * np.eye(790), cross)
+    covariance = fit.predict(new, return_cov=True)[1]
+    assert_allclose(covariance, process.covariance_matrix(new) - cross.T @ solved, atol=1e-10)
+    # A draw is a root of the covariance times the seed's normal numbers.
+    white = np.linalg.solve(np.linalg.cholesky(covariance), fit.draw(new, seed=0)[0] - y @ solved)
+    assert_allclose(white, np.random.default_rng(0).standard_normal(810), atol=1e-4)
+    whole = process.log_marginal_likelihood(np.vstack([X, new]), np.append(y, values))
+    assert_allclose(fit.add(new, values).log_likelihood, whole)
+
+
+def test_no_points_give_empty_results():
+    fit, nothing = gp.GaussianProcess().condition(*observations(5, 2)), np.empty((0, 2))
+    assert fit.predict(nothing, return_cov=True)[1].shape == (0, 0)
+    assert fit.predict_gradient(nothing).shape == (0, 2)
+    assert fit.draw(nothing, draws=3).shape == (3, 0)
+    assert fit.add(nothing, []).log_likelihood == fit.log_likelihood
+
+
 def test_frames_match_by_column_name_and_dates_by_time():
     X, y = observations(20, 2)
     frame = pd.DataFrame(X, columns=["cost in $ or $", "b"])

@@ -37,7 +37,7 @@ def test_value_and_gradient_agree_with_scikit_learn(name):
     check_against_scikit_learn(name, 61)
 
 
-@pytest.mark.parametrize("count", [1, 2, 7, 8, 9, 16, 17, 24, 25, 33, 48, 130, 2060])
+@pytest.mark.parametrize("count", [1, 2, 7, 8, 9, 16, 17, 24, 25, 33, 48, 130, 803, 2060])
 def test_every_tile_edge_and_the_lapack_path(count):
     check_against_scikit_learn("SquaredExponential isotropic", count)
 

@@ -1,9 +1,8 @@
 # Compiled once per instruction set.
 """Cholesky factorisation, inverse and solves. See cholesky.pxd.
 
-A matrix that fits in the cache goes through register tiles, because packing it and waking BLAS
-threads would cost more than they gain. A larger one goes to LAPACK, a panel at a time, so that
-Ctrl-C is seen in between.
+A matrix goes through register tiles as long as packing it and waking BLAS threads would cost more
+than they gain. A larger one goes to LAPACK, a panel at a time, so that Ctrl-C is seen in between.
 """
 
 cimport numpy as cnp
@@ -31,12 +30,47 @@ cnp.import_array()
 cdef int PANEL = 384
 cdef double ONE = 1, MINUS_ONE = -1
 
+# In a large matrix, tiles go in bands of rows and their sums in pieces, so that a band's piece
+# stays in the second cache while the rest streams past it once. Both are multiples of TILE_COLUMNS.
+cdef enum:
+    BAND = 96
+    PIECE = 384
+    LARGEST_UNBANDED = 600000  # doubles
+
+cdef enum Shape:
+    FULL
+    UPPER_C  # only the upper triangle of the result is wanted
+    LOWER_B  # the second factor is lower triangular
+
 
 cdef class Buffer:
     def __init__(self, cnp.npy_intp count):
         count += PADDING
         self.owner = cnp.PyArray_ZEROS(1, &count, cnp.NPY_DOUBLE, 0)
         self.data = <double*>((<size_t>cnp.PyArray_DATA(self.owner) + 63) & ~<size_t>63)
+
+
+cdef inline Py_ssize_t band_of(Py_ssize_t size, Py_ssize_t columns) noexcept nogil:
+    return BAND if size * columns > LARGEST_UNBANDED else size
+
+
+cdef void multiply_band(
+    double* c, Py_ssize_t c_row, const double* a, Py_ssize_t a_step, Py_ssize_t a_row,
+    const double* b, Py_ssize_t b_step, Py_ssize_t depth, Py_ssize_t rows, Py_ssize_t columns,
+    int sign, Shape shape,
+) noexcept nogil:
+    # As `multiply_tiles`, for up to a band of rows.
+    cdef Py_ssize_t start, stop, j, end, r, k, left
+    for start from 0 <= start < depth by PIECE:
+        stop = min(start + PIECE, depth)
+        for j from 0 <= j < (min(stop, columns) if shape == LOWER_B else columns) by TILE_COLUMNS:
+            end, k = min(j + TILE_COLUMNS, columns), max(start, j) if shape == LOWER_B else start
+            for r from 0 <= r < (min(rows, end) if shape == UPPER_C else rows) by TILE_ROWS:
+                left = max(j, r) if shape == UPPER_C else j
+                multiply_tiles(
+                    c + r * c_row + left, c_row, a + k * a_step + r * a_row, a_step, a_row,
+                    b + k * b_step + left, b_step, stop - k, end - left, sign,
+                )
 
 
 cdef inline bint factorize_tile(double* corner, Py_ssize_t stride, double least) noexcept nogil:
@@ -89,48 +123,77 @@ cdef bint factorize_panels(double* matrix, int size, int stride, double least) e
 cdef bint factorize(
     double* matrix, Py_ssize_t size, Py_ssize_t stride, double least
 ) except -1 nogil:
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, top = 0, band = band_of(size, size)
     cdef double* corner
+    cdef double* above
     if size > LARGEST_TILED:
         return factorize_panels(matrix, size, stride, least)
     for i from 0 <= i < size by TILE_ROWS:
         corner = matrix + i * stride + i
-        multiply_tiles(corner, stride, matrix + i, stride, 1, matrix + i, stride, i, size - i, True)
+        if i == top + band:
+            top = i
+            multiply_band(
+                corner, stride, matrix + i, stride, 1, matrix + i, stride, i, min(band, size - i),
+                size - i, -1, UPPER_C,
+            )
+        above = matrix + top * stride + i
+        multiply_tiles(corner, stride, above, stride, 1, above, stride, i - top, size - i, -1)
         if not factorize_tile(corner, stride, least):
             return False
         substitute_tiles(corner + TILE_ROWS, stride, corner, stride, 1, size - i - TILE_ROWS)
     return True
 
 
-cdef void invert_tiled(double* matrix, Py_ssize_t size, Py_ssize_t stride) noexcept nogil:
-    cdef double[8][8] triangle
-    cdef Py_ssize_t i, j, r
-    cdef double* rows
+cdef void invert_triangle(double* matrix, Py_ssize_t size, Py_ssize_t stride) noexcept nogil:
     # Solve U'V = I into the lower triangle, which uses up U one column of tiles at a time.
+    cdef double[8][8] triangle
+    cdef Py_ssize_t i, j, k, r, top = 0, band = band_of(size, size)
+    cdef double* rows
     for i from 0 <= i < size by TILE_ROWS:
         rows = matrix + i * stride
+        if i == top + band:
+            top = i
+            for r in range(min(band, size - i)):
+                memset(rows + r * stride, 0, i * sizeof(double))
+            multiply_band(
+                rows, stride, matrix + i, stride, 1, matrix, stride, i, min(band, size - i), i, -1,
+                LOWER_B,
+            )
         for r in range(TILE_ROWS):
             for j in range(TILE_ROWS):
                 triangle[r][j] = rows[r * stride + i + j]
-            memset(rows + r * stride, 0, (i + TILE_ROWS) * sizeof(double))
+            memset(rows + r * stride + top, 0, (i + TILE_ROWS - top) * sizeof(double))
             rows[r * stride + i + r] = 1
         for j from 0 <= j < i by TILE_COLUMNS:
+            k = max(j, top)
             multiply_tiles(
-                rows + j, stride, matrix + j * stride + i, stride, 1, matrix + j * stride + j,
-                stride, i - j, min(<Py_ssize_t>TILE_COLUMNS, i - j), True,
+                rows + j, stride, matrix + k * stride + i, stride, 1, matrix + k * stride + j,
+                stride, i - k, min(<Py_ssize_t>TILE_COLUMNS, i - j), -1,
             )
         substitute_tiles(rows, stride, &triangle[0][0], 8, 1, i + TILE_ROWS)
         # A tile that straddles the diagonal must find zeros above it.
         for r in range(max(0, i - TILE_COLUMNS), i):
             memset(matrix + r * stride + i, 0, TILE_ROWS * sizeof(double))
+
+
+cdef void square_triangle(double* matrix, Py_ssize_t size, Py_ssize_t stride) noexcept nogil:
     # V'V, into the upper triangle.
-    for i from 0 <= i < size by TILE_ROWS:
-        for j from i <= j < size by TILE_COLUMNS:
-            multiply_tiles(
-                matrix + i * stride + j, stride, matrix + j * stride + i, stride, 1,
-                matrix + j * stride + j, stride, size - j,
-                min(<Py_ssize_t>TILE_COLUMNS, size - j), False,
-            )
+    cdef Py_ssize_t i, j, top, end, band = band_of(size, size)
+    for top from 0 <= top < size by band:
+        end = min(top + band, size)
+        for i from top <= i < end by TILE_ROWS:
+            for j from i <= j < end by TILE_COLUMNS:
+                multiply_tiles(
+                    matrix + i * stride + j, stride, matrix + j * stride + i, stride, 1,
+                    matrix + j * stride + j, stride, size - j,
+                    min(<Py_ssize_t>TILE_COLUMNS, end - j), 0,
+                )
+        for i in range(top, end):
+            memset(matrix + i * stride + end, 0, (size - end) * sizeof(double))
+        multiply_band(
+            matrix + top * stride + end, stride, matrix + end * stride + top, stride, 1,
+            matrix + end * (stride + 1), stride, size - end, end - top, size - end, 1, LOWER_B,
+        )
 
 
 cdef int invert_panels(double* matrix, int size, int stride) except -1 nogil:
@@ -167,7 +230,8 @@ cdef int invert_panels(double* matrix, int size, int stride) except -1 nogil:
 cdef int invert(double* matrix, Py_ssize_t size, Py_ssize_t stride) except -1 nogil:
     if size > LARGEST_TILED:
         return invert_panels(matrix, size, stride)
-    invert_tiled(matrix, size, stride)
+    invert_triangle(matrix, size, stride)
+    square_triangle(matrix, size, stride)
     return 0
 
 
@@ -222,6 +286,7 @@ cdef void solve(
 ) noexcept nogil:
     cdef int order = size, leading = stride, count = columns
     cdef Py_ssize_t i, step = stride, row = 1, side_row = columns
+    cdef Py_ssize_t top = 0, band = band_of(size, columns)
     cdef char transpose = b"N" if backward else b"T"
     if columns == 1:
         (solve_backward if backward else solve_forward)(factor, size, stride, sides)
@@ -238,9 +303,15 @@ cdef void solve(
         sides += (size - 1) * columns
         step, row, side_row = -1, -stride, -columns
     for i from 0 <= i < size by TILE_ROWS:
+        if i == top + band:
+            top = i
+            multiply_band(
+                sides + i * side_row, side_row, factor + i * row, step, row, sides, side_row, i,
+                min(band, size - i), columns, -1, FULL,
+            )
         multiply_tiles(
-            sides + i * side_row, side_row, factor + i * row, step, row, sides, side_row, i,
-            columns, True,
+            sides + i * side_row, side_row, factor + top * step + i * row, step, row,
+            sides + top * side_row, side_row, i - top, columns, -1,
         )
         substitute_tiles(
             sides + i * side_row, side_row, factor + i * (step + row), step, row, columns
@@ -266,18 +337,15 @@ cdef void column_squares(
 cdef int subtract_products(
     const double* sides, Py_ssize_t size, Py_ssize_t columns, double* matrix, Py_ssize_t stride
 ) except -1 nogil:
-    cdef Py_ssize_t i, start
-    cdef const double* panel
+    cdef Py_ssize_t i
     if columns == 1:
         matrix[0] -= dot(sides, sides, size)
         return 0
-    for start from 0 <= start < size by PANEL:
-        panel = sides + start * columns
-        for i from 0 <= i < columns by TILE_ROWS:
-            multiply_tiles(
-                matrix + i * stride + i, stride, panel + i, columns, 1, panel + i, columns,
-                min(<Py_ssize_t>PANEL, size - start), columns - i, True,
-            )
+    for i from 0 <= i < columns by BAND:
+        multiply_band(
+            matrix + i * stride + i, stride, sides + i, columns, 1, sides + i, columns, size,
+            min(<Py_ssize_t>BAND, columns - i), columns - i, -1, UPPER_C,
+        )
         if columns > LARGEST_TILED:
             check_signals()
     return 0

@@ -29,16 +29,17 @@ VECTOR_INLINE lanes fused(lanes a, lanes b, lanes c) {
 #endif
 }
 
-/* c[r, j] = or -= the sum over k < depth of a[k * a_step + r * a_row] * b[k * b_step + j].
-   Terms are taken from c one by one, so the rounding does not depend on how a sum is cut up. */
+/* c[r, j] += sign times the sum over k < depth of a[k * a_step + r * a_row] * b[k * b_step + j];
+   a sign of 0 assigns the sum. Terms join c one by one, so the rounding does not depend on how a
+   sum is cut up. */
 VECTOR_INLINE void tile(
     double* c, ptrdiff_t c_row, const double* a, ptrdiff_t a_step, ptrdiff_t a_row,
-    const double* b, ptrdiff_t b_step, ptrdiff_t depth, int subtract, int vectors
+    const double* b, ptrdiff_t b_step, ptrdiff_t depth, int sign, int vectors
 ) {
-    lanes sums[TILE_ROWS][3];
+    lanes sums[TILE_ROWS][3], flip = spread(sign < 0 ? -1 : 1);
     UNROLLED for (int r = 0; r < TILE_ROWS; r++)
         UNROLLED for (int v = 0; v < vectors; v++)
-            sums[r][v] = subtract ? -((lanes*)(c + r * c_row))[v] : spread(0);
+            sums[r][v] = flip * (sign ? ((lanes*)(c + r * c_row))[v] : spread(0));
     for (; depth > 0; depth--, a += a_step, b += b_step) {
         UNROLLED for (int v = 0; v < vectors * VECTOR_WIDTH; v += 8)
             __builtin_prefetch(b + 8 * b_step + v);
@@ -48,20 +49,20 @@ VECTOR_INLINE void tile(
     }
     UNROLLED for (int r = 0; r < TILE_ROWS; r++) {
         lanes* row = (lanes*)(c + r * c_row);
-        UNROLLED for (int v = 0; v < vectors; v++) row[v] = subtract ? -sums[r][v] : sums[r][v];
+        UNROLLED for (int v = 0; v < vectors; v++) row[v] = flip * sums[r][v];
     }
 }
 
 /* The same for TILE_ROWS rows of any whole number of vectors. */
 static inline void multiply_tiles(
     double* c, ptrdiff_t c_row, const double* a, ptrdiff_t a_step, ptrdiff_t a_row,
-    const double* b, ptrdiff_t b_step, ptrdiff_t depth, ptrdiff_t columns, int subtract
+    const double* b, ptrdiff_t b_step, ptrdiff_t depth, ptrdiff_t columns, int sign
 ) {
     for (; columns >= TILE_COLUMNS; columns -= TILE_COLUMNS, b += TILE_COLUMNS, c += TILE_COLUMNS)
-        if (a_row == 1) tile(c, c_row, a, a_step, 1, b, b_step, depth, subtract, 3);
-        else tile(c, c_row, a, a_step, a_row, b, b_step, depth, subtract, 3);
-    if (columns > VECTOR_WIDTH) tile(c, c_row, a, a_step, a_row, b, b_step, depth, subtract, 2);
-    else if (columns) tile(c, c_row, a, a_step, a_row, b, b_step, depth, subtract, 1);
+        if (a_row == 1) tile(c, c_row, a, a_step, 1, b, b_step, depth, sign, 3);
+        else tile(c, c_row, a, a_step, a_row, b, b_step, depth, sign, 3);
+    if (columns > VECTOR_WIDTH) tile(c, c_row, a, a_step, a_row, b, b_step, depth, sign, 2);
+    else if (columns) tile(c, c_row, a, a_step, a_row, b, b_step, depth, sign, 1);
 }
 
 /* Forward substitution in TILE_ROWS rows of c, by the triangle t[k * t_step + r * t_row], k <= r. */

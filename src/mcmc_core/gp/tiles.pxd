@@ -12,7 +12,7 @@ cdef extern from "mcmc_core/gp/tiles.h" nogil:
     lanes fused(lanes a, lanes b, lanes c) noexcept
     void multiply_tiles(
         double* c, Py_ssize_t c_row, const double* a, Py_ssize_t a_step, Py_ssize_t a_row,
-        const double* b, Py_ssize_t b_step, Py_ssize_t depth, Py_ssize_t columns, bint subtract,
+        const double* b, Py_ssize_t b_step, Py_ssize_t depth, Py_ssize_t columns, int sign,
     ) noexcept
     void substitute_tiles(
         double* c, Py_ssize_t c_row, const double* t, Py_ssize_t t_step, Py_ssize_t t_row,
