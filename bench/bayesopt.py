@@ -37,7 +37,7 @@ def run_fastmcmc(function, variables, evaluations, seed):
     ).x
 
 
-def optuna_study(variables, seed, **options):
+def optuna_study(variables, seed):
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -49,7 +49,7 @@ def optuna_study(variables, seed, **options):
         "category": optuna.distributions.CategoricalDistribution,
     }
     space = {f"x{i}": kinds[kind](*limits) for i, (kind, *limits) in enumerate(variables)}
-    return optuna.create_study(sampler=optuna.samplers.GPSampler(seed=seed, **options)), space
+    return optuna.create_study(sampler=optuna.samplers.GPSampler(seed=seed)), space
 
 
 def run_optuna(function, variables, evaluations, seed):

@@ -52,24 +52,23 @@ def scattered(variables, count, seed):
 
 @functools.cache
 def optuna_seconds(variables, count, batch, constrained):
-    import optuna
-
-    limits = {"constraints_func": lambda trial: [-slack(list(trial.params.values()))]}
-    study, space = optuna_study(variables, 0, **limits if constrained else {})
+    study, space = optuna_study(variables, 0)
 
     def finish(trial):
-        study.tell(trial, styblinski_tang([trial.params[name] for name in space]))
+        x = [trial.params[name] for name in space]
+        if constrained:
+            trial.set_constraint("slack", -slack(x))
+        study.tell(trial, styblinski_tang(x))
 
     for x in scattered(variables, count, 0):
-        known = {"constraints": [-slack(x)]} if constrained else {}
-        trial = {"params": dict(zip(space, x, strict=True)), "value": styblinski_tang(x)}
-        study.add_trial(optuna.create_trial(**trial, distributions=space, system_attrs=known))
+        study.enqueue_trial(dict(zip(space, x, strict=True)))
+        finish(study.ask(space))
     finish(study.ask(space))
     started = time.perf_counter()
-    for _ in range(2 // batch or 1):
+    for _ in range(rounds := 1 if batch > 1 else 4):
         for trial in [study.ask(space) for _ in range(batch)]:
             finish(trial)
-    return Seconds((time.perf_counter() - started) / (2 // batch or 1))
+    return Seconds((time.perf_counter() - started) / rounds)
 
 
 def round_job(name, variables=REALS, *, batch=1, constrained=False, **options):

@@ -77,6 +77,47 @@ def test_no_minimum_is_no_success(step):
     assert not result.success and "no optimum" in result.message
 
 
+@pytest.mark.parametrize("step", ["backtracking", "exact"])
+def test_a_kink_or_a_wrong_gradient_is_no_success(step):
+    kinked = descent(lambda x: 3 * abs(x[0] - x[1]) + (x[0] + x[1]) ** 2 / 9, [2, 1], step=step)
+    assert kinked.success == (kinked.fun < 1e-9)
+    wrong = descent(bowl, [1, 1], step=step, gradient=lambda x: -x)
+    assert not wrong.success and "gradient is wrong" in wrong.message
+
+
+@pytest.mark.parametrize("step", ["backtracking", "exact"])
+@pytest.mark.parametrize("native", [True, False])
+def test_a_start_far_up_a_wall_goes_all_the_way_down(step, native):
+    result = descent(lambda x: np.cosh(x[0]) + np.cosh(x[1] - 1), [40, 3], step=step, native=native)
+    assert result.success
+    np.testing.assert_allclose(result.x, [0, 1], atol=1e-6)
+
+
+def test_differences_in_many_dimensions_count_their_calls():
+    centre, calls = np.linspace(-1, 1, 70), []
+
+    def counted(x):
+        calls.append(1)
+        return np.sum((x - centre) ** 2 * (2 + centre))
+
+    result = descent(counted, np.zeros(70))
+    assert result.success and result.nfev == len(calls)
+    np.testing.assert_allclose(result.x, centre, atol=1e-6)
+
+
+def test_a_given_gradient_takes_a_dict_and_costs_no_call_of_f():
+    def f(p, centre):
+        return np.sum((p["a"] - centre) ** 2) + 3 * p["b"] ** 2
+
+    def gradient(p, centre):
+        return {"a": 2 * (p["a"] - centre), "b": 6 * p["b"]}
+
+    options = {"gradient": gradient, "kwargs": {"centre": np.array([1, 2])}}
+    first = descent(f, {"a": [0, 0], "b": 1}, max_steps=1, **options)
+    assert first.steps.tolist() == [0.25] and first.nfev == 2 + 3  # x0 twice, then three trials
+    np.testing.assert_allclose(descent(f, first.x, **options).x["a"], [1, 2], atol=1e-6)
+
+
 def test_too_long_a_fixed_step_is_named():
     result = descent(bowl, [1, 1], step=1.0)
     assert not result.success and "shorter step" in result.message

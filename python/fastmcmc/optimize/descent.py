@@ -12,10 +12,13 @@ from fastmcmc.arguments import Array, as_count, as_positive
 from fastmcmc.engine import Engine
 from fastmcmc.optimize.objective import solve
 from fastmcmc.parameters.space import Space
+from fastmcmc.targets.functions import call, read_gradient
+from fastmcmc.targets.model import Model
 from mcmc_core.optimize.descent import Descent, Ending, Rule
 from mcmc_core.optimize.differences import Differences
 from mcmc_core.targets.tolerant import TolerantTarget
 
+DIFFERENCE = 6e-6  # of a coordinate's size: the cube root of the rounding error
 SEARCHES = {"backtracking": Rule.BACKTRACKING, "exact": Rule.EXACT}
 
 
@@ -69,9 +72,18 @@ def gradient_descent(
             raise ValueError(f"x0 must be one point, got {len(starts)}")
         target = engine.target.fork(1)
         differences = Differences(TolerantTarget(target, engine.fatal))
-        descent = Descent(
-            target, None if target.has_gradient else differences, starts[0], -1 if maximize else 1
-        )
+        given = Model(gradient, space.layout, tuple(args), kwargs or {}) if gradient else None
+        size = target.dimension
+
+        def gradient_at(row: Array) -> Array:
+            point = row[:size]
+            if given is None:
+                return differences(row, DIFFERENCE * np.maximum(np.abs(point), 1))
+            return read_gradient(call(given, point), space.layout, point.shape)
+
+        # Asked for the user's gradient, the target would call `f` again at a point just tried.
+        is_own = target.has_gradient and not callable(gradient)
+        descent = Descent(target, None if is_own else gradient_at, starts[0], -1 if maximize else 1)
         require_usable(descent)
         ending = descent.run(rule, first_step, min(max_steps, 2**62), tolerance)
         record, unpack = descent.path, space.layout.unpack

@@ -62,29 +62,3 @@ def solve(
         if function.native:
             raise
         return attempt(problem.called_as_python(str(failure)).plain, constraints, None)
-
-
-def value_and_gradient(
-    engine: Engine, position: Array, steps: Array, *, tolerant: bool
-) -> tuple[float, Array]:
-    """Without a gradient of the target's own, central differences; one-sided beside a wall.
-
-    A coordinate whose step is 0 is left out.
-    """
-    dimension = len(position)
-    if engine.target.has_gradient:
-        rows, gradients = engine.evaluate(position[None], gradient=True, tolerant=tolerant)
-        return float(rows[0, dimension]), gradients[0]
-    value = float(engine.evaluate(position[None], tolerant=tolerant)[0, dimension])
-    gradient, axes = np.zeros(dimension), np.flatnonzero(steps)
-    if not np.isfinite(value):
-        return value, gradient
-    for part in np.array_split(axes, 1 + len(axes) * dimension // 2**20):
-        step, count = (position[part] + steps[part]) - position[part], len(part)
-        points = np.tile(position, (2, count, 1))
-        points[:, np.arange(count), part] += [step, -step]
-        values = engine.evaluate(points.reshape(-1, dimension), tolerant=True)[:, dimension]
-        slopes = (values.reshape(2, count) - value) / [step, -step]
-        usable = np.isfinite(slopes)
-        gradient[part] = np.where(usable, slopes, 0).sum(axis=0) / usable.sum(axis=0)
-    return value, gradient

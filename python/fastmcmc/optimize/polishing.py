@@ -10,10 +10,11 @@ from scipy.special import erfcx
 
 from fastmcmc.arguments import Array
 from fastmcmc.engine import Engine
-from fastmcmc.optimize.objective import value_and_gradient
 from fastmcmc.optimize.peaks import Picture, derivatives
 from fastmcmc.optimize.scales import values_at
 from fastmcmc.parameters.space import Space
+from mcmc_core.optimize.differences import Differences
+from mcmc_core.targets.tolerant import TolerantTarget
 
 DIFFERENCE = 1e-3  # of a scale
 OUTSIDE = 1e10  # stands for an infinite loss, at which SciPy's line searches give up
@@ -47,6 +48,7 @@ def polished(
     low, high = space.constraints.low, space.constraints.high
     lowest, highest = ((low - start) / scales)[free], ((high - start) / scales)[free]
     steps = DIFFERENCE * scales * free
+    differences = Differences(TolerantTarget(engine.target.fork(1), engine.fatal))
 
     def position_at(offsets: Array) -> Array:
         position = start.copy()
@@ -58,10 +60,12 @@ def polished(
         return min(value - values_at(engine, position_at(offsets)[None])[0], OUTSIDE)
 
     def loss_and_slope(offsets: Array) -> tuple[float, Array]:
-        found, gradient = value_and_gradient(engine, position_at(offsets), steps, tolerant=True)
-        slope = -(gradient * scales)[free]
-        if found == -np.inf:
+        point, has_gradient = position_at(offsets)[None], engine.target.has_gradient
+        returned = engine.evaluate(point, gradient=has_gradient, tolerant=True)
+        row = returned[0][0] if has_gradient else returned[0]
+        if (found := row[len(start)]) == -np.inf:
             return OUTSIDE, np.zeros(size)
+        slope = -((returned[1][0] if has_gradient else differences(row, steps)) * scales)[free]
         return value - found, np.where(np.isfinite(slope), slope, 0)
 
     if method == "nelder-mead":
@@ -78,6 +82,7 @@ def polished(
         bounds=scipy.optimize.Bounds(lowest, highest) if bounded else None,
         options=options,
     )
+    engine.evaluations += differences.evaluations
     position = position_at(found.x)
     higher = float(values_at(engine, position[None])[0])
     return (position, higher) if higher >= value else (start, value)

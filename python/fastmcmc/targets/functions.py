@@ -73,6 +73,8 @@ def call_gradient(model: Model, vectorized: bool, points: Array) -> Array:
 
 
 def read_gradient(returned: Any, layout: Layout, shape: tuple[int, ...]) -> Array:
+    if type(returned) is np.ndarray and returned.shape == shape and returned.dtype == float:
+        return returned.copy()
     if isinstance(returned, Mapping):
         if returned.keys() != layout.shapes.keys():
             raise ValueError(f"gradient must give {list(layout.shapes)}, got {list(returned)}")

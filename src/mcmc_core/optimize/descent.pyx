@@ -6,14 +6,12 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.string cimport memcmp, memcpy
 
-from mcmc_core.optimize.differences cimport Differences
 from mcmc_core.target cimport Point, Target
 from mcmc_core.vector.routines cimport dot
 
 import numpy as np
 
 cdef double SUFFICIENT = 0.3  # of the fall that the slope promises: Armijo's condition
-cdef double DIFFERENCE = 6e-6  # of a coordinate's size: the cube root of the rounding error
 cdef double ROUNDING = 4 * DBL_EPSILON
 cdef double LONGEST = 1e150  # a move beyond this means that there is no minimum
 cdef double LEVEL = 1e-12  # of the slope at its start: where an exact search ends
@@ -40,26 +38,27 @@ cpdef enum Ending:
 cdef class Descent:
     """A descent of `sign` times the target, which counts as +inf wherever it is not finite.
 
-    `differences` is None if the target has a gradient. `slope` is the gradient's squared length.
+    `gradient_at(row)` gives the gradient at an evaluated row, or is None for the target's own.
+    `slope` is the gradient's squared length.
     """
 
     cdef readonly Py_ssize_t evaluations
     cdef readonly double slope
     cdef Target target
-    cdef Differences differences
+    cdef object gradient_at
     cdef Py_ssize_t dimension, count
     cdef double sign, value
     cdef double tried, trial_value  # the step that `trial` is at
     cdef bint has_trial_gradient
-    cdef double[::1] position, trial, increments
+    cdef double[::1] position, trial
     cdef double[::1] here_gradient, trial_gradient  # of the target, without the sign
     cdef double[:, ::1] record
 
-    def __init__(self, Target target, Differences differences, start, double sign):
+    def __init__(self, Target target, gradient_at, start, double sign):
         cdef Py_ssize_t d = target.dimension
-        self.target, self.differences, self.dimension, self.sign = target, differences, d, sign
+        self.target, self.gradient_at, self.dimension, self.sign = target, gradient_at, d, sign
         self.position, self.trial = np.array(start), np.empty(target.width)
-        self.here_gradient, self.trial_gradient, self.increments = np.zeros((3, d))
+        self.here_gradient, self.trial_gradient = np.zeros(d), np.zeros(d)
         self.record, self.tried = np.empty((64, d + 2)), -1
         self.try_step(0, True)
         self.move()
@@ -104,7 +103,7 @@ cdef class Descent:
         cdef double* gradient = &self.trial_gradient[0]
         cdef bint is_known = step == self.tried, in_range = True
         cdef Point point = Point(trial, NULL)
-        if with_gradient and self.differences is None:
+        if with_gradient and self.gradient_at is None:
             point.gradient = gradient
         if is_known and (self.has_trial_gradient or not with_gradient):
             return self.trial_value
@@ -121,10 +120,8 @@ cdef class Descent:
             PyErr_CheckSignals()
         if not isfinite(trial[d]):
             return INFINITY
-        if with_gradient and self.differences is not None:
-            for i in range(d):
-                self.increments[i] = DIFFERENCE * max(fabs(trial[i]), 1.0)
-            self.differences.fill(trial, &self.increments[0], gradient)
+        if with_gradient and self.gradient_at is not None:
+            self.trial_gradient.base[:] = self.gradient_at(self.trial.base)
         if not with_gradient or isfinite(dot(gradient, gradient, d)):
             self.trial_value = self.sign * trial[d]
         return self.trial_value

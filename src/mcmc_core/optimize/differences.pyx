@@ -1,4 +1,4 @@
-"""Central differences. See differences.pxd."""
+"""Gradients by central differences, which turn one-sided beside a wall."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
@@ -15,19 +15,19 @@ cdef enum:
 
 @cython.final
 cdef class Differences:
+    cdef readonly Py_ssize_t evaluations
+    cdef Target target
+    cdef double[:, ::1] rows
+    cdef unsigned char[::1] points
+
     def __init__(self, Target target):
         count = 2 * min(target.dimension, <Py_ssize_t>MOST_AXES)
         self.target, self.rows = target, np.empty((count, target.width))
         self.points = bytearray(count * sizeof(Point))
 
     def __call__(self, const double[::1] row, const double[::1] steps):
-        """The gradient at an evaluated row."""
-        gradient = np.empty(self.target.dimension)
-        cdef double[::1] out = gradient
-        self.fill(&row[0], &steps[0], &out[0])
-        return gradient
-
-    cdef int fill(self, const double* row, const double* steps, double* gradient) except -1:
+        """The gradient at an evaluated row. A coordinate whose step is 0 gets a slope of 0."""
+        cdef double[::1] gradient = np.zeros(self.target.dimension)
         cdef Py_ssize_t i, k, count, axis = 0, d = self.target.dimension
         cdef Py_ssize_t[MOST_AXES] axes
         cdef Point* points = <Point*>&self.points[0]
@@ -35,11 +35,10 @@ cdef class Differences:
         while axis < d:
             count = 0
             while axis < d and count < MOST_AXES:
-                gradient[axis] = 0
                 if steps[axis]:
                     for k in range(2 * count, 2 * count + 2):
                         points[k] = Point(&self.rows[k, 0], NULL)
-                        memcpy(points[k].row, row, d * sizeof(double))
+                        memcpy(points[k].row, &row[0], d * sizeof(double))
                         points[k].row[axis] += -steps[axis] if k % 2 else steps[axis]
                     axes[count] = axis
                     count += 1
@@ -57,4 +56,4 @@ cdef class Differences:
                 else:
                     gradient[i] = behind if isfinite(behind) else NAN
             PyErr_CheckSignals()
-        return 0
+        return gradient.base
