@@ -193,7 +193,10 @@ class MarkovChain:
     @cached_property
     def _inflows(self) -> Any:
         """The transposed matrix, which takes a distribution one step on."""
-        return (self._moves.to_dense() if len(self) <= FEW_STATES else self.matrix).T
+        return self._quickest_matrix().T
+
+    def _quickest_matrix(self) -> Any:
+        return self._moves.to_dense() if len(self) <= FEW_STATES else self.matrix
 
     @cached_property
     def _class_of(self) -> Indices:
@@ -218,9 +221,9 @@ class MarkovChain:
     def _stationary_weights(self) -> Array:
         """The stationary distributions of all the recurrent classes, added up."""
         if self.is_irreducible:
-            return stationary_distribution(self.matrix)
+            return stationary_distribution(self._quickest_matrix())
         order = np.concatenate(self._members)
-        matrix = self.matrix[order][:, order]  # now each class is a block
+        matrix = self._quickest_matrix()[order][:, order]  # now each class is a block
         edges = np.cumsum([0, *map(len, self._members)])
         weights = np.zeros(len(self))
         for number in self._recurrent:

@@ -70,7 +70,7 @@ class Moves(Rows):
 
 
 def as_moves(matrix: Any, name: str) -> Moves:
-    """The entries of a square matrix, which must be finite and not negative."""
+    """A copy of the entries of a square matrix, which must be finite and not negative."""
     is_sparse = hasattr(matrix, "tocsr")
     is_clean = is_sparse or (type(matrix) is np.ndarray and matrix.dtype == np.float64)
     entries = matrix if is_clean else as_floats(matrix, name, finite=False)
@@ -101,13 +101,14 @@ def as_moves(matrix: Any, name: str) -> Moves:
 def as_transitions(matrix: Any, name: str) -> Moves:
     """The moves of a matrix whose rows sum to 1, apart from rounding, which is removed."""
     moves = as_moves(matrix, name)
-    shares, error = moves.shares()
-    if error > ROW_TOLERANCE and (row := _first_bad_sum(moves.sources, moves)) is not None:
+    sums = moves.row_sums()
+    if abs(sums - 1).max() > ROW_TOLERANCE and (row := _first_bad_sum(moves.sources, moves)) is not None:
         advice = "Each row must sum to 1; if it holds weights or counts, divide it by its sum"
         if _first_bad_sum(moves.targets, moves) is None:
             advice = f"Its columns do sum to 1, so pass its transpose: {name}[i, j] is from i to j"
-        raise ValueError(f"row {row} of {name} sums to {moves.row_sums()[row]:.6g}. {advice}")
-    return moves.weighted(shares)
+        raise ValueError(f"row {row} of {name} sums to {sums[row]:.6g}. {advice}")
+    moves.divide_rows(sums)
+    return moves
 
 
 def _first_bad_sum(lines: Indices, moves: Moves) -> int | None:

@@ -31,7 +31,8 @@ def graph_proposal(adjacency: Any) -> Any:
             f"state {state} has no neighbour in adjacency; list each edge in both directions, or "
             f"set adjacency[{state}, {state}] to let it stay"
         )
-    return edges.weighted(edges.shares()[0]).to_matrix()
+    edges.divide_rows(degrees)
+    return edges.to_matrix()
 
 
 def random_proposal(states: int, *, seed: Seed = None) -> Array:

@@ -16,7 +16,8 @@ from fastmcmc.finite.moves import Moves
 from mcmc_core.finite.reduction import remove_states, restore_states
 
 PANEL = 48  # dense states that are removed with one matrix product
-FEW_STATES = 300  # dense reduction is quicker below this
+LEAST_LAYER = 16  # thinner layers are joined, since each costs some calls
+FEW_STATES = 200  # dense reduction is quicker below this
 MANY_STATES = 2000  # above this, iteration may well be quicker
 NARROW_LAYER = 150  # layers of up to this many states are reduced at once
 MOST_LAYER_ENTRIES = 1 << 27  # a gigabyte
@@ -96,7 +97,7 @@ def _layers(matrix: Any, root: int | None = None) -> tuple[Any, list[int]]:
     depth[depth < 0] = size  # where rates have underflowed
     order, edges = depth.argsort().astype(np.int32), [0, 1]
     for end in np.flatnonzero(np.diff(depth[order], append=size + 1)) + 1:
-        if end - edges[-1] >= PANEL or edges[-1] < end == size:
+        if end - edges[-1] >= LEAST_LAYER or edges[-1] < end == size:
             edges.append(int(end))
     return order, edges
 

@@ -50,7 +50,7 @@ def compress(const double[:, ::1] matrix):
 
 
 cdef class Rows:
-    """The arrays are those of a canonical CSR matrix. They are shared, and never changed."""
+    """The arrays are those of a canonical CSR matrix. They are shared, not copied."""
 
     def __init__(self, starts, targets, weights):
         self.starts = cnp.PyArray_FROM_OTF(starts, cnp.NPY_INT64, cnp.NPY_ARRAY_IN_ARRAY)
@@ -80,18 +80,15 @@ cdef class Rows:
             (<double*>data(sums))[i] = total
         return sums
 
-    def shares(self):
-        """Each weight as a share of its row's sum, and how far from 1 those sums are at most."""
+    def divide_rows(self, const double[::1] divisors):
+        """In place, so only for weights that nothing else has seen."""
         cdef Py_ssize_t i, k
-        cdef double error = 0
-        sums, shares = self.row_sums(), zeros(len(self.weights))
-        cdef const double* total = <double*>data(sums)
-        cdef double* share = <double*>data(shares)
+        cdef double divisor
+        cdef double* weight = <double*>self.weight
         for i in range(self.size):
-            error = max(error, fabs(total[i] - 1))
+            divisor = divisors[i]
             for k in range(self.start[i], self.start[i + 1]):
-                share[k] = self.weight[k] / total[i]
-        return shares, error
+                weight[k] /= divisor
 
     def is_complete(self):
         """Whether there is a move from each state to each other."""
@@ -122,6 +119,8 @@ cdef class Rows:
     def reverse_weights(self):
         """For each move, the weight of the move back."""
         cdef Py_ssize_t i, j, k, place
+        if len(self.weights) == self.size * self.size:
+            return self.weights.reshape(self.size, self.size).T.flatten()
         backs, places = zeros(len(self.weights)), self.starts.copy()
         cdef double* back = <double*>data(backs)
         cdef int64_t* reached = <int64_t*>data(places)  # each row is asked for ascending columns
@@ -220,9 +219,9 @@ cdef class Rows:
                         ratio = mass[j] / mass[i]
                     else:
                         ratio = exp(log_pmf[j] - log_pmf[i]) if back[k] else 0
+                    # Written without a branch, which would be mispredicted half of the time.
                     flow = min(flow, back[k] * ratio)
-                    if SURE * self.weight[k] < flow < self.weight[k]:
-                        flow = self.weight[k]
+                    flow = max(flow, self.weight[k] * (flow > SURE * self.weight[k]))
                 back[k] = flow
                 lost += self.weight[k] - flow
             (<double*>data(rejections))[i] = lost
