@@ -40,6 +40,16 @@ def test_a_resumed_file_holds_the_uninterrupted_run(tmp_path):
     np.testing.assert_array_equal(resumed.get_chain(), run(steps=40).get_chain())
 
 
+@pytest.mark.parametrize("thin", [1, 2, 7, 31, 100])
+def test_thinned_reads_match_those_from_memory(thin, tmp_path, monkeypatch):
+    monkeypatch.setattr(hdf, "PIECE_BYTES", 3000)
+    stores = None, HDFBackend(tmp_path / "chain.h5")
+    memory, file = (run(with_blobs, steps=70, backend=b, blobs_dtype=DTYPE) for b in stores)
+    for name in "chain", "log_prob", "blobs":
+        options = {"name": name, "thin": thin, "discard": 3}
+        np.testing.assert_array_equal(file.get_value(**options), memory.get_value(**options))
+
+
 def stored(path):
     with h5py.File(path) as file:
         return file["mcmc"].attrs["iteration"]

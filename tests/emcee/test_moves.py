@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from fastmcmc import diagnostics, emcee
 from fastmcmc.emcee import moves
@@ -40,6 +41,7 @@ MOVES = {
     "Gaussian, matrix": moves.GaussianMove(battery.COVARIANCE, factor=2),
     "Gaussian, random": moves.GaussianMove(2 * battery.SCALES**2, mode="random"),
     "Gaussian, sequential": moves.GaussianMove(2 * battery.SCALES**2, mode="sequential"),
+    "Gaussian, mixed": [Reflection(), moves.GaussianMove(battery.COVARIANCE)],
     "MH": moves.MHMove(independent),
     "weighted": [(moves.DEMove(), 0.8), (moves.DESnookerMove(), 0.2)],
     "subclass": Subclassed(),
@@ -87,6 +89,38 @@ def test_moments_of_a_long_run(name):
     ess = diagnostics.ess(values, method="mean")
     assert sampler.native and ess.min() > 300
     assert np.abs(values.mean(axis=(0, 1)) * np.sqrt(ess)).max() < battery.LIMIT
+
+
+@pytest.mark.parametrize("move", [moves.GaussianMove, type("Own", (moves.GaussianMove,), {})])
+def test_a_sequence_goes_on_across_runs_and_follows_its_scale(move):
+    move, start = move(1.0, mode="sequential"), np.random.default_rng(0).normal(size=(6, 3))
+    sampler = emcee.EnsembleSampler(6, 3, lambda x: 0.0, moves=move)
+    for _ in sampler.sample(sampler.run_mcmc(start, 2), iterations=3):
+        move.get_proposal.scale = 1e-6
+    steps = np.abs(np.diff(sampler.get_chain(), axis=0, prepend=start[None])).max(axis=1)
+    np.testing.assert_array_equal(steps.nonzero()[1], [0, 1, 2, 0, 1])
+    assert steps[3:].max() < 1e-4 < steps[2].max()
+
+
+@pytest.mark.parametrize("width", [None, 0.3, "silverman", lambda kde: 2 / kde.d])
+def test_the_kde_is_scipys(width):
+    group, rest = np.split(GAUSSIAN.exact(40, 0), 2)
+    proposed, ratios = moves.KDEMove(width).get_proposal(group, [rest], np.random.RandomState(0))
+    kde = stats.gaussian_kde(rest.T, width)
+    np.testing.assert_allclose(ratios, kde.logpdf(group.T) - kde.logpdf(proposed.T), atol=1e-7)
+
+
+def test_a_python_move_resumes_with_an_odd_count_of_normal_deviates():
+    def run(*lengths):
+        np.random.seed(0)
+        move = moves.MHMove(lambda x, random: (x + 0.01 * random.randn(), np.zeros(len(x))))
+        state = GAUSSIAN.exact(10, 0)
+        for length in lengths:
+            sampler = emcee.EnsembleSampler(10, 5, battery.gaussian, moves=move)
+            state = sampler.run_mcmc(state, length)
+        return state.coords
+
+    np.testing.assert_array_equal(run(3, 4), run(7))
 
 
 def test_weights_are_followed():

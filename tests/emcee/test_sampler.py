@@ -205,7 +205,7 @@ def test_a_wrong_program_is_discarded_with_its_draws(backend, monkeypatch):
     def wrong(model, point, extras):
         other = type(model)(lambda x: function(x) + np.maximum(x[0] - 20, 0), model.layout)
         traced = trace(other, point, extras)
-        traced._model = model
+        traced._checker._model = model
         return traced
 
     expected = run(function, steps=500, native=False)

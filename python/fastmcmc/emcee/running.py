@@ -17,7 +17,7 @@ from fastmcmc.emcee.state import State, Steps
 from fastmcmc.engine import PAUSE_INTERVAL
 from fastmcmc.tracing import NativeFailure
 from mcmc_core.driver import Driver
-from mcmc_core.kernels.ensemble import Ensemble
+from mcmc_core.kernels.ensemble import Ensemble, drained_state
 from mcmc_core.target import Target
 
 BLOCK_BYTES = 2**19  # of draws, which then stay in the cache on their way to the back end
@@ -40,7 +40,8 @@ class Run:
         state.random_state = sampler.random_state
         self._cached_normal = state.random_state[3:]  # which the kernel leaves as it is
         self._target: Target | None = None
-        self._settings: list[dict[str, Any]] = []
+        self._settings: list[Any] = []
+        self._thresholds = np.append(np.cumsum(sampler._weights[:-1]), 1.0)
         self._sums = np.zeros((sampler.nwalkers, 2))
 
     def states(self, iterations: int | None, bar: Any, *, each: bool) -> Iterator[State]:
@@ -109,7 +110,7 @@ class Run:
         """Have `take` take every `stride`-th step, also of those that end before an error."""
         state, density = self.state, self.density
         target, moves = density.target(state.blobs), self.sampler._moves
-        if target is not self._target or list(map(vars, moves)) != self._settings:
+        if target is not self._target or [m._settings() for m in moves] != self._settings:
             self._build(target)
         self._kernel.start(state.coords, state.log_prob)
         draws = np.empty((len(self._sums), count, target.width + 2))
@@ -133,11 +134,11 @@ class Run:
         sampler, (walkers, ndim) = self.sampler, self.state.coords.shape
         rules = [
             (*move.rule(walkers, ndim), threshold)
-            for move, threshold in zip(sampler._moves, np.cumsum(sampler._weights), strict=True)
+            for move, threshold in zip(sampler._moves, self._thresholds, strict=True)
         ]
-        self._kernel = Ensemble(ndim, target.width, walkers, rules, sampler._random._bit_generator)
+        self._kernel = Ensemble(ndim, target.width, walkers, rules, sampler._random)
         self._driver, self._target = Driver(target, [self._kernel]), target
-        self._settings = [dict(vars(move)) for move in sampler._moves]
+        self._settings = [move._settings() for move in sampler._moves]
 
     def _read(self, draws: Array) -> Steps:
         """From rows [position | value | outputs | accepted | moved], walker by walker."""
@@ -157,13 +158,12 @@ class Run:
             map if sampler.pool is None else sampler.pool.map,
             sampler._random,
         )
-        thresholds = np.cumsum(sampler._weights[:-1])
         for _ in range(self.stride):
-            move = sampler._moves[thresholds.searchsorted(model.random.random(), "right")]
+            move = sampler._moves[self._thresholds.searchsorted(model.random.random(), "right")]
             state, accepted = move.propose(model, state)
             if self.tune:
                 move.tune(state, accepted)
-        state.random_state = sampler.random_state
+        state.random_state = drained_state(sampler._random)
         self._keep(Steps.of(state, accepted))
 
     def _keep(self, steps: Steps) -> None:

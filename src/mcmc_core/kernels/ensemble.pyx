@@ -1,4 +1,4 @@
-"""Moves that update a group of walkers from the positions of the others.
+"""Moves that update a group of walkers from the positions of the others, and normal steps.
 
 Stretch and walk: Goodman and Weare (2010), "Ensemble samplers with affine invariance".
 Differential evolution and snooker: ter Braak and Vrugt (2008), "Differential evolution Markov
@@ -7,15 +7,16 @@ chain with snooker updater and fewer chains".
 
 cimport numpy as cnp
 from cpython.pycapsule cimport PyCapsule_GetPointer
-from libc.math cimport INFINITY, fabs, isfinite, log, sqrt
+from libc.math cimport INFINITY, fabs, isfinite, log, pow, sqrt
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 from numpy.random cimport bitgen_t
 
 from mcmc_core.kernel cimport Kernel
 from mcmc_core.kernels.metropolis cimport accept
-from mcmc_core.random cimport Stream, index_below, next_bits, normal, uniform
+from mcmc_core.random cimport Stream, fill_normal, index_below, next_bits, normal, uniform
 from mcmc_core.target cimport Point, Target
+from mcmc_core.vector.routines cimport add_scaled
 
 import numpy as np
 
@@ -26,16 +27,25 @@ cpdef enum Kind:
     WALK
     DIFFERENTIAL
     SNOOKER
+    # Normal steps, which need no other walker:
+    VECTOR
+    CORRELATED
+    RANDOM
+    SEQUENTIAL
 
 cdef enum:
     TWISTER_WORDS = 624
 
 ctypedef struct Rule:
-    double kind
-    double scale, jitter  # the stretch's `a`, or gamma and its relative standard deviation
-    double helpers        # how many other walkers it draws; 0 for all
-    double groups, shuffled
-    double threshold      # the total probability of this rule and of those before it
+    Kind kind
+    double scale        # the stretch's `a`, gamma, or the largest factor of a normal step
+    double jitter       # gamma's relative standard deviation
+    Py_ssize_t helpers  # how many other walkers it draws; 0 for all
+    double* scales      # of normal steps, followed by any root of their correlations
+    Py_ssize_t* index   # of the coordinate that is next in sequence
+    Py_ssize_t groups
+    bint shuffled
+    double threshold    # the total probability of this rule and of those before it
 
 ctypedef struct Twister:  # the state of NumPy's MT19937
     uint32_t key[TWISTER_WORDS]
@@ -106,14 +116,35 @@ cdef double snooker(
     return (dimension - 1) * log(fabs(1 + step)) if squared else -INFINITY
 
 
+cdef void normal_step(
+    const Rule* rule, Stream* stream, Walker x, Py_ssize_t dimension, double* y
+) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double factor = 1 if rule.scale == 1 else pow(rule.scale, 2 * uniform(stream) - 1)
+    memset(y, 0, dimension * sizeof(double))
+    if rule.kind == VECTOR:
+        fill_normal(stream, y, dimension)
+    elif rule.kind == CORRELATED:
+        for j in range(dimension):
+            add_scaled(normal(stream), rule.scales + (1 + j) * dimension, y, dimension)
+    else:
+        j = index_below(stream, dimension) if rule.kind == RANDOM else rule.index[0] % dimension
+        y[j] = normal(stream)
+    for j in range(dimension):
+        y[j] = x[j] + factor * rule.scales[j] * y[j]
+
+
 cdef double propose(
     const Rule* rule, Stream* stream, Walker x, Walker* others, Py_ssize_t count,
     Py_ssize_t dimension, double* y,
 ) noexcept nogil:
     """Fill in y and return the log Hastings ratio. `others` is reordered."""
-    cdef Py_ssize_t i, j, helpers = <Py_ssize_t>rule.helpers
-    cdef int kind = <int>rule.kind
+    cdef Py_ssize_t i, j, helpers = rule.helpers
+    cdef Kind kind = rule.kind
     cdef double gamma
+    if kind >= VECTOR:
+        normal_step(rule, stream, x, dimension, y)
+        return 0
     if kind == STRETCH:
         return stretch(rule, stream, x, others[index_below(stream, count)], dimension, y)
     for i in range(helpers):
@@ -130,9 +161,27 @@ cdef double propose(
     return 0
 
 
+cdef inline void end_group(const Rule* rule) noexcept nogil:
+    if rule.kind == SEQUENTIAL:
+        rule.index[0] += 1
+
+
+cdef Rule read_fields(fields, Py_ssize_t dimension) except *:
+    """From (kind, scale, jitter, helpers[, scales, index]), which must outlive the rule."""
+    cdef Rule rule = Rule(fields[0], fields[1], fields[2], fields[3], NULL, NULL, 1, False, 1)
+    cdef double[::1] scales
+    cdef Py_ssize_t[::1] index
+    if rule.kind >= VECTOR:
+        scales, index = fields[4:]
+        if scales.shape[0] != dimension * (1 + (rule.kind == CORRELATED) * dimension):
+            raise ValueError(f"the move's scales are not for {dimension} dimensions")
+        rule.scales, rule.index = &scales[0], &index[0]
+    return rule
+
+
 cdef int require_helpers(const Rule* rule, Py_ssize_t count) except -1:
-    needed = int(rule.helpers) or 2
-    if not 0 < needed <= count:
+    needed = rule.helpers or 2
+    if rule.kind < VECTOR and not 0 < needed <= count:
         raise ValueError(
             f"the move needs {needed} walkers outside the group that it updates, and there are "
             f"{count}; use more walkers"
@@ -141,9 +190,9 @@ cdef int require_helpers(const Rule* rule, Py_ssize_t count) except -1:
 
 
 def propose_group(fields, const double[:, ::1] group, const double[:, ::1] rest, random):
-    """Proposals and log Hastings ratios for `group`. `fields` are the first four of a Rule."""
-    cdef Rule rule = Rule(fields[0], fields[1], fields[2], fields[3], 0, 0, 0)
+    """Proposals and log Hastings ratios for `group`, from the walkers in `rest`."""
     cdef Py_ssize_t i, count = rest.shape[0], dimension = group.shape[1]
+    cdef Rule rule = read_fields(fields, dimension)
     cdef Stream stream
     require_helpers(&rule, count)
     if rest.shape[1] != dimension:
@@ -158,6 +207,7 @@ def propose_group(fields, const double[:, ::1] group, const double[:, ::1] rest,
     cdef double[::1] ratio = ratios
     for i in range(group.shape[0]):
         ratio[i] = propose(&rule, &stream, &group[i, 0], others, count, dimension, &y[i, 0])
+    end_group(&rule)
     return proposed, ratios
 
 
@@ -172,37 +222,62 @@ def accept_each(const double[::1] log_ratios, random):
     return accepted
 
 
+cdef bitgen_t* twister_of(random) except NULL:
+    if not isinstance(random._bit_generator, np.random.MT19937):
+        raise TypeError(f"expected an MT19937 generator, got {random!r}")
+    return <bitgen_t*>PyCapsule_GetPointer(random._bit_generator.capsule, "BitGenerator")
+
+
+cdef tuple words_of(const Twister* twister):
+    cdef cnp.npy_intp size = TWISTER_WORDS
+    key = cnp.PyArray_SimpleNew(1, &size, cnp.NPY_UINT32)
+    memcpy(cnp.PyArray_DATA(key), twister.key, sizeof(twister.key))
+    return key, twister.position
+
+
+def drained_state(random):
+    """As `random.get_state()`, but far sooner, having used up the normal deviate that it caches."""
+    cdef const Twister* twister = <const Twister*>twister_of(random).state
+    cdef int position = twister.position
+    random.standard_normal()
+    if twister.position != position:  # there was none, and now there is
+        random.standard_normal()
+    return "MT19937", *words_of(twister), 0, 0.0
+
+
 cdef class Ensemble(Kernel):
     """A step picks one of `rules`, splits the walkers into groups and updates each in turn.
 
-    It seeds its stream from `twister` first, so that generator's state is all that a caller has to
-    save. A walker may start at -inf. `moved` says whether it has moved since `start`.
+    A rule is (fields, groups, shuffled, threshold). A step seeds its stream from `random`, whose
+    state is thus all that a caller has to save.
+    A walker may start at -inf. `moved` says whether it has moved since `start`.
     """
 
-    cdef object twister, table
+    cdef object given, table
     cdef bitgen_t* bits
-    cdef const double[:, ::1] rules
+    cdef Rule* rules
+    cdef Py_ssize_t rule_count
     cdef const Rule* rule
     cdef Py_ssize_t* order
     cdef Walker* others
     cdef double* log_ratios
     cdef Py_ssize_t group, first, size  # `order[first:first + size]` are waiting for values
 
-    def __init__(self, dimension, width, walkers, rules, twister):
+    def __init__(self, dimension, width, walkers, rules, random):
         cdef Py_ssize_t i
         super().__init__(
             dimension, width, 0, statistics=["accepted", "moved"], members=walkers, capacity=walkers
         )
-        if not isinstance(twister, np.random.MT19937):
-            raise TypeError(f"expected an MT19937 generator, got {twister!r}")
-        self.twister = twister
-        self.bits = <bitgen_t*>PyCapsule_GetPointer(twister.capsule, "BitGenerator")
-        self.rules = np.array(rules, dtype=float).reshape(-1, sizeof(Rule) // sizeof(double))
-        for i in range(self.rules.shape[0]):
-            self.rule = <const Rule*>&self.rules[i, 0]
-            if not 2 <= self.rule.groups <= walkers:
-                raise ValueError(f"nsplits must be from 2 to {walkers}, got {self.rule.groups:g}")
-            require_helpers(self.rule, walkers - len(range(0, walkers, int(self.rule.groups))))
+        self.given, self.bits, self.rule_count = (rules, random), twister_of(random), len(rules)
+        self.rules = <Rule*>self.allocate(self.rule_count * (1 + sizeof(Rule) // sizeof(double)))
+        cdef Rule* rule
+        for i, (fields, groups, shuffled, threshold) in enumerate(rules):
+            rule = self.rules + i
+            rule[0] = read_fields(fields, dimension)
+            rule.groups, rule.shuffled, rule.threshold = groups, shuffled, threshold
+            if rule.kind < VECTOR and not 2 <= groups <= walkers:
+                raise ValueError(f"nsplits must be from 2 to {walkers}, got {groups}")
+            require_helpers(rule, walkers - len(range(0, walkers, groups)))
         self.table = self.state["current"].reshape(walkers, width)
         self.order = <Py_ssize_t*>self.allocate(walkers)
         self.others = <Walker*>self.allocate(walkers)
@@ -219,11 +294,7 @@ cdef class Ensemble(Kernel):
 
     def twister_state(self):
         """The (key, position) of the generator, far sooner than NumPy gives them."""
-        cdef cnp.npy_intp size = TWISTER_WORDS
-        cdef const Twister* state = <const Twister*>self.bits.state
-        key = cnp.PyArray_SimpleNew(1, &size, cnp.NPY_UINT32)
-        memcpy(cnp.PyArray_DATA(key), state.key, sizeof(state.key))
-        return key, state.position
+        return words_of(<const Twister*>self.bits.state)
 
     cdef void restart(self) noexcept nogil:
         self.size = 0
@@ -239,7 +310,7 @@ cdef class Ensemble(Kernel):
         if self.first == self.members:
             self.size = 0
             return self.end_step()
-        cdef Py_ssize_t i, count = 0, groups = <Py_ssize_t>self.rule.groups
+        cdef Py_ssize_t i, count = 0, groups = self.rule.groups
         self.size = (self.members - self.group + groups - 1) // groups
         for i in range(self.members):
             if not self.first <= i < self.first + self.size:
@@ -250,6 +321,7 @@ cdef class Ensemble(Kernel):
                 self.rule, self.stream, self.current + self.order[self.first + i] * self.width,
                 self.others, count, self.dimension, self.requests[i].row,
             )
+        end_group(self.rule)
         return self.size
 
     cdef void begin_step(self) noexcept nogil:
@@ -258,11 +330,11 @@ cdef class Ensemble(Kernel):
         for i in range(4):
             uniforms[i] = self.bits.next_double(self.bits.state)
         seed(self.stream, uniforms)
-        self.rule = <const Rule*>&self.rules[0, 0]
-        while chosen + 1 < self.rules.shape[0] and uniforms[3] >= self.rule.threshold:
+        self.rule = self.rules
+        while chosen + 1 < self.rule_count and uniforms[3] >= self.rule.threshold:
             chosen += 1
             self.rule += 1
-        cdef Py_ssize_t filled = 0, groups = <Py_ssize_t>self.rule.groups
+        cdef Py_ssize_t filled = 0, groups = self.rule.groups
         for i in range(groups):
             j = i
             while j < self.members:

@@ -23,6 +23,8 @@ __all__ = ["HDFBackend", "TempHDFBackend", "does_hdf5_support_longdouble"]
 FLUSH_SECONDS = 1.0
 FLUSH_BYTES = 2**23
 CHUNK_BYTES = 2**16
+# HDF5 is far slower to skip steps than to read them, so up to this thinning it reads whole pieces.
+MOST_SKIPPED, PIECE_BYTES = 30, 2**20
 
 _unwritten: set["HDFBackend"] = set()  # the back ends that hold buffered steps
 os.register_at_fork(after_in_child=_unwritten.clear)
@@ -133,7 +135,14 @@ class HDFBackend(Backend):
 
     def _read(self, name: str, steps: slice) -> Any:
         with self.open() as file:
-            return file[self.name][name][steps]
+            stored = file[self.name][name]
+            rows = range(*steps.indices(len(stored)))
+            if not (rows and 1 < rows.step <= MOST_SKIPPED):
+                return stored[steps]
+            span = rows.step * (1 + PIECE_BYTES * len(stored) // (stored.nbytes * rows.step))
+            starts = range(rows.start, rows.stop, span)
+            pieces = (stored[start : min(start + span, rows.stop)] for start in starts)
+            return np.concatenate([piece[:: rows.step].copy() for piece in pieces])
 
     def reset(self, nwalkers: int, ndim: int) -> None:
         with self.open("a") as file:

@@ -9,14 +9,28 @@ from fastmcmc.emcee.moves.red_blue import RedBlueMove
 
 
 class KDEMove(RedBlueMove):
-    """Draws from SciPy's `gaussian_kde` of the other groups, with `bw_method`. Use many walkers."""
+    """Draws from a Gaussian KDE of the other groups, with SciPy's `bw_method`. Use many walkers."""
 
     def __init__(self, bw_method: Any = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.bw_method = bw_method
 
     def get_proposal(self, s: Any, c: list[Any], random: Any) -> tuple[Any, Any]:
-        estimate = scipy.stats.gaussian_kde(np.concatenate(c).T, self.bw_method)
-        proposed = estimate.resample(len(s), random).T
-        before, after = estimate.logpdf(np.concatenate([s, proposed]).T).reshape(2, -1)
-        return proposed, before - after
+        others = np.concatenate(c).astype(float)
+        (count, ndim), mean, factor = others.shape, others.mean(axis=0), self.bw_method
+        if count <= ndim:
+            raise ValueError(f"KDEMove needs over {ndim} walkers outside each group, got {count}")
+        if factor is None:  # Scott's rule
+            factor = count ** (-1 / (ndim + 4))
+        elif isinstance(factor, str) or callable(factor):
+            factor = scipy.stats.gaussian_kde(others.T, factor).factor
+        others -= mean
+        root = np.linalg.cholesky(others.T @ others * (factor**2 / (count - 1))).T
+        whiten = np.linalg.inv(root)
+        centres = others @ whiten
+        proposed = centres[random.randint(count, size=len(s))] + random.standard_normal(s.shape)
+        points = np.concatenate([(s - mean).astype(float) @ whiten, proposed])
+        logs = -0.5 * scipy.spatial.distance.cdist(points, centres, "sqeuclidean")
+        top = logs.max(axis=1)
+        before, after = (top + np.log(np.exp(logs.T - top).sum(axis=0))).reshape(2, -1)
+        return mean + proposed @ root, before - after

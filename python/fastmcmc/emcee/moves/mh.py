@@ -17,10 +17,13 @@ class MHMove(Move):
     def __init__(self, proposal_function: Callable[..., Any], ndim: int | None = None) -> None:
         self.get_proposal, self.ndim = proposal_function, ndim
 
+    def _require_dimension(self, ndim: int) -> None:
+        if self.ndim not in (None, ndim):
+            raise ValueError(f"the move is for {self.ndim} dimensions, and the walkers have {ndim}")
+
     def propose(self, model: Model, state: State) -> tuple[State, Any]:
         """Take one step."""
-        if self.ndim not in (None, ndim := state.coords.shape[1]):
-            raise ValueError(f"the move is for {self.ndim} dimensions, and the walkers have {ndim}")
+        self._require_dimension(state.coords.shape[1])
         proposal = self.get_proposal(state.coords.copy(), model.random)
         new, accepted = judge(model, state.log_prob, *proposal)
         return self.update(state, new, accepted), accepted

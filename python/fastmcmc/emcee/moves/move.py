@@ -21,8 +21,8 @@ class Move:
 
         `new_state` has a row for each walker in the mask `subset`, by default for all.
         """
-        walkers = np.arange(len(accepted)) if subset is None else np.flatnonzero(subset)
-        rows = np.flatnonzero(np.asarray(accepted)[walkers])
+        walkers = np.arange(len(accepted)) if subset is None else np.nonzero(subset)[0]
+        rows = np.asarray(accepted)[walkers].nonzero()[0]
         walkers = walkers[rows]
         old_state.coords[walkers] = new_state.coords[rows]
         old_state.log_prob[walkers] = new_state.log_prob[rows]
