@@ -2,15 +2,27 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
 from fastmcmc.arguments import Array, as_floats
-from fastmcmc.empirical_bayes.marginals import BetaBinomial, Family, GammaPoisson, NormalNormal
+from fastmcmc.empirical_bayes.marginals import (
+    BetaBinomial,
+    Family,
+    GammaPoisson,
+    NormalNormal,
+    Posterior,
+)
 from fastmcmc.notices import ConvergenceWarning
+from mcmc_core.marginals import Terms
+
+STEP = 1e-2  # for differences, in standard errors
+NEWTON_STEPS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,15 +33,19 @@ class Shrinkage:
         hyperparameters: Of the prior, by name.
         log_likelihood: The log marginal likelihood at them.
         mean, sd: Of each group's posterior.
-        posterior: All of those as one frozen SciPy distribution, or None if the likeliest prior
-            has no spread, so that they are all one point.
     """
 
     hyperparameters: dict[str, float]
     log_likelihood: float
     mean: Array
     sd: Array
-    posterior: Any
+    _posterior: Posterior | None
+
+    @cached_property
+    def posterior(self) -> Any:
+        """Those of all groups as one frozen SciPy distribution; None if the prior has no spread."""
+        found = self._posterior
+        return found and getattr(scipy.stats, found.name)(**found.arguments)
 
     def interval(self, probability: float = 0.95) -> tuple[Array, Array]:
         """The low and high ends of each group's central interval."""
@@ -85,7 +101,7 @@ def groups(**given: Any) -> tuple[Array, Array]:
             f"{other} must be one number or one for each of the {len(first)} groups, "
             f"got shape {second.shape}"
         )
-    return first, np.full(first.shape, second)
+    return np.ascontiguousarray(first), np.full(first.shape, second)
 
 
 def require(valid: Any, values: Array, name: str, expected: str) -> None:
@@ -95,7 +111,7 @@ def require(valid: Any, values: Array, name: str, expected: str) -> None:
 
 
 def require_counts(values: Array, name: str) -> None:
-    require((values >= 0) & (values % 1 == 0), values, name, "a whole number, 0 or more")
+    require((values >= 0) & (values == np.floor(values)), values, name, "a whole number, 0 or more")
 
 
 def shrink(family: Family) -> Shrinkage:
@@ -103,7 +119,7 @@ def shrink(family: Family) -> Shrinkage:
     summary = family.hyperparameters(mean, spread), float(family.log_likelihood(mean, spread))
     if spread:
         posterior = family.posterior(mean, spread)
-        return Shrinkage(*summary, posterior.mean(), posterior.std(), posterior)
+        return Shrinkage(*summary, posterior.mean, posterior.sd, posterior)
     warnings.warn(
         "the groups differ no more than their noise explains, so the likeliest prior has no "
         "spread: every group gets the pooled estimate, with an sd of 0 that is too confident. For "
@@ -120,29 +136,56 @@ def maximize(family: Family) -> tuple[float, float]:
     precisions = family.precisions()
     informed = precisions[precisions > 0]
 
-    def weighted_mean(spread: float) -> tuple[float, float]:
-        weights = precisions / (1 + spread * precisions)
-        return float(weights @ family.estimates / weights.sum()), weights.sum() ** -0.5
+    estimates = Terms(family.estimates, precisions)
 
-    least = 1e-2 / informed.max() / math.sqrt(len(informed))
+    def weighted_mean(spread: float) -> tuple[float, float]:
+        weight, pull, _ = estimates.moments(0, spread)
+        return pull / weight, weight**-0.5
+
+    least = 1e-2 / float(informed.max()) / math.sqrt(len(informed))
     most = 10 * max(family.widest_spread(), 1 / informed.min())
-    grid = np.geomspace(least, most, 2 + int(1.5 * math.log(most / least)))
+    grid = [least * math.exp(k / 1.5) for k in range(2 + int(1.5 * math.log(most / least)))]
     start = max(grid, key=lambda spread: family.log_likelihood(weighted_mean(spread)[0], spread))
     center, error = weighted_mean(start)
 
     # Both coordinates are in rough standard errors.
-    def point(z: Array) -> tuple[float, float]:
+    def point(z: Any) -> tuple[float, float]:
         return family.moved(center, error * z[0]), start * math.exp(z[1] / root)
 
     root, base = math.sqrt(len(informed)), family.log_likelihood(center, start)
-    found = scipy.optimize.minimize(
-        lambda z: base - family.log_likelihood(*point(z)),
-        [0.0, 0.0],
-        method="Nelder-Mead",  # with large counts, the likelihood is too rough for differences
-        bounds=[(-20 * root, 20 * root)] * 2,
-        options={"initial_simplex": [[0, 0], [1, 0], [0, 1]], "xatol": 1e-6, "fatol": np.inf},
-    )
-    pooled = weighted_mean(0.0)[0]
-    if family.log_likelihood(pooled, 0.0) >= base - found.fun - 1e-12 * abs(base):
+
+    def loss(z: Any) -> float:
+        return base - family.log_likelihood(*point(z))
+
+    best = newton(loss, 3 * root)
+    if best is None:
+        options = {"initial_simplex": [[0, 0], [1, 0], [0, 1]], "xatol": 1e-6, "fatol": np.inf}
+        box = [(-20 * root, 20 * root)] * 2
+        best = scipy.optimize.minimize(
+            loss, [0, 0], method="Nelder-Mead", bounds=box, options=options
+        ).x
+    pooled, (mean, spread) = weighted_mean(0.0)[0], point(best)
+    if spread < 1e-3 * least or family.log_likelihood(pooled, 0.0) >= base - loss(
+        best
+    ) - 1e-12 * abs(base):
         return pooled, 0.0
-    return point(found.x)
+    return mean, spread
+
+
+def newton(loss: Callable[[Any], float], reach: float) -> Any:
+    """The minimum near (0, 0), where the loss is 0. None if it is too flat or rough to settle."""
+    x = y = 0.0
+    for _ in range(NEWTON_STEPS):
+        moves = (0, 0), (STEP, 0), (-STEP, 0), (0, STEP), (0, -STEP), (STEP, STEP)
+        here, east, west, north, south, corner = (loss((x + i, y + j)) for i, j in moves)
+        xx, yy, xy = east + west - 2 * here, north + south - 2 * here, corner - east - north + here
+        if not (xx > 0 and (determinant := xx * yy - xy**2) > 0):
+            return None
+        dx = STEP / 2 * (xy * (north - south) - yy * (east - west)) / determinant
+        dy = STEP / 2 * (xy * (east - west) - xx * (north - south)) / determinant
+        x, y = x + dx, y + dy
+        if not max(abs(x), abs(y)) < reach:
+            return None
+        if max(abs(dx), abs(dy)) < STEP / 10:
+            return (x, y) if here <= 0 else None
+    return None

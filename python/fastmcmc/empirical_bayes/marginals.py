@@ -4,12 +4,19 @@ A spread of zero is the limit in which every group has the same parameter.
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from fastmcmc.arguments import Array
+from mcmc_core.marginals import Terms
+
+
+class Posterior(NamedTuple):
+    mean: Array
+    sd: Array
+    name: str  # in scipy.stats
+    arguments: dict[str, Array]
 
 
 class Family:
@@ -36,8 +43,8 @@ class Family:
     def hyperparameters(self, mean: float, spread: float) -> dict[str, float]:
         raise NotImplementedError
 
-    def posterior(self, mean: float, spread: float) -> Any:
-        """A frozen SciPy distribution of every group's parameter, for a positive spread."""
+    def posterior(self, mean: float, spread: float) -> Posterior:
+        """Of every group's parameter, for a positive spread."""
         raise NotImplementedError
 
 
@@ -46,6 +53,9 @@ class NormalNormal(Family):
 
     def __init__(self, y: Array, standard_errors: Array) -> None:
         self.estimates, self.variances = y, standard_errors**2
+        precisions = self.precisions()
+        self.residuals, self.widths = Terms(y, precisions), Terms(precisions, np.zeros(len(y)))
+        self.constant = float(np.log(2 * np.pi * self.variances).sum())
 
     def precisions(self) -> Array:
         return 1 / self.variances
@@ -57,19 +67,16 @@ class NormalNormal(Family):
         return mean + step
 
     def log_likelihood(self, mean: float, spread: float) -> float:
-        total = self.variances + spread
-        return -0.5 * float(
-            np.sum((self.estimates - mean) ** 2 / total + np.log(2 * np.pi * total))
-        )
+        squares = self.residuals.moments(mean, spread)[2]
+        return -0.5 * (self.constant + squares + self.widths.log1p(spread, 1))
 
     def hyperparameters(self, mean: float, spread: float) -> dict[str, float]:
         return {"mean": mean, "sd": math.sqrt(spread)}
 
-    def posterior(self, mean: float, spread: float) -> Any:
+    def posterior(self, mean: float, spread: float) -> Posterior:
         trust = spread / (spread + self.variances)
-        return scipy.stats.norm(
-            mean + trust * (self.estimates - mean), np.sqrt(trust * self.variances)
-        )
+        means, sds = mean + trust * (self.estimates - mean), np.sqrt(trust * self.variances)
+        return Posterior(means, sds, "norm", {"loc": means.copy(), "scale": sds.copy()})
 
 
 class GammaPoisson(Family):
@@ -77,29 +84,32 @@ class GammaPoisson(Family):
 
     def __init__(self, counts: Array, exposure: Array) -> None:
         self.counts, self.exposure, self.estimates = counts, exposure, counts / exposure
-        self.distinct, self.repeats = np.unique(counts, return_counts=True)
-        self.constant = counts @ np.log(exposure) - log_factorial(self.distinct) @ self.repeats
+        self.tally, self.exposed = tally(counts), Terms(exposure, counts)
+        self.events, self.time = float(counts.sum()), float(exposure.sum())
+        self.constant = float(counts @ np.log(exposure)) - self.tally.log_rising(1)
 
     def precisions(self) -> Array:
-        return self.exposure * self.counts.sum() / self.exposure.sum()
+        return self.exposure * (self.events / self.time)
 
     def moved(self, mean: float, step: float) -> float:
         return mean * math.exp(min(max(step, -50), 50))
 
     def log_likelihood(self, mean: float, spread: float) -> float:
-        total = self.constant + scipy.special.xlogy(self.counts.sum(), mean)
+        total = self.constant + self.events * math.log(mean)
         if not spread:
-            return total - mean * self.exposure.sum()
-        total += log_rising_ratio(1 / spread, self.distinct) @ self.repeats
-        return total - (self.counts + 1 / spread) @ np.log1p(mean * spread * self.exposure)
+            return total - mean * self.time
+        shape = 1 / spread
+        return total + self.tally.log_rising(shape) - self.exposed.log1p(mean * spread, shape)
 
     def hyperparameters(self, mean: float, spread: float) -> dict[str, float]:
         shape = 1 / spread if spread else math.inf
         return {"shape": shape, "rate": shape / mean if mean else math.inf}
 
-    def posterior(self, mean: float, spread: float) -> Any:
+    def posterior(self, mean: float, spread: float) -> Posterior:
         shape, rate = self.hyperparameters(mean, spread).values()
-        return scipy.stats.gamma(shape + self.counts, scale=1 / (rate + self.exposure))
+        shapes, scales = shape + self.counts, 1 / (rate + self.exposure)
+        arguments = {"a": shapes, "scale": scales}
+        return Posterior(shapes * scales, np.sqrt(shapes) * scales, "gamma", arguments)
 
 
 class BetaBinomial(Family):
@@ -108,47 +118,36 @@ class BetaBinomial(Family):
     def __init__(self, successes: Array, trials: Array) -> None:
         self.successes, self.failures, self.trials = successes, trials - successes, trials
         self.estimates = successes / np.maximum(trials, 1)
-        self.tallies = [
-            np.unique(counts, return_counts=True) for counts in (successes, self.failures, trials)
-        ]
-        *parts, whole = (log_factorial(distinct) @ repeats for distinct, repeats in self.tallies)
+        self.tallies = [tally(counts) for counts in (successes, self.failures, trials)]
+        *parts, whole = (counts.log_rising(1) for counts in self.tallies)
         self.constant = whole - sum(parts)
-        self.totals = successes.sum(), self.failures.sum()
+        self.totals = float(successes.sum()), float(self.failures.sum())
 
     def precisions(self) -> Array:
         return self.trials
 
     def moved(self, mean: float, step: float) -> float:
-        logit = scipy.special.logit(mean) + step / math.sqrt(mean * (1 - mean))
-        return float(scipy.special.expit(np.clip(logit, -200, 35)))  # never quite 0 or 1
+        logit = math.log(mean / (1 - mean)) + step / math.sqrt(mean * (1 - mean))
+        return 1 / (1 + math.exp(-min(max(logit, -200), 35)))  # never quite 0 or 1
 
     def log_likelihood(self, mean: float, spread: float) -> float:
-        total = self.constant + scipy.special.xlogy(self.totals, [mean, 1 - mean]).sum()
+        total = self.constant + self.totals[0] * math.log(mean) + self.totals[1] * math.log1p(-mean)
         if not spread:
             return total
-        successes, failures, trials = (
-            log_rising_ratio(share / spread, distinct) @ repeats
-            for share, (distinct, repeats) in zip((mean, 1 - mean, 1), self.tallies, strict=True)
-        )
-        return total + successes + failures - trials
+        successes, failures, trials = self.tallies
+        total += successes.log_rising(mean / spread) + failures.log_rising((1 - mean) / spread)
+        return total - trials.log_rising(1 / spread)
 
     def hyperparameters(self, mean: float, spread: float) -> dict[str, float]:
         shares = {"alpha": mean, "beta": 1 - mean}
         return {name: share / spread if spread else math.inf for name, share in shares.items()}
 
-    def posterior(self, mean: float, spread: float) -> Any:
+    def posterior(self, mean: float, spread: float) -> Posterior:
         alpha, beta = self.hyperparameters(mean, spread).values()
-        return scipy.stats.beta(alpha + self.successes, beta + self.failures)
+        a, b, total = alpha + self.successes, beta + self.failures, alpha + beta + self.trials
+        return Posterior(a / total, np.sqrt(a * b / (total + 1)) / total, "beta", {"a": a, "b": b})
 
 
-def log_factorial(counts: Array) -> Array:
-    return scipy.special.gammaln(counts + 1)
-
-
-def log_rising_ratio(a: float, k: Array) -> Array:
-    """log(a (a + 1) ... (a + k - 1) / a^k)."""
-    if a < 100:
-        return scipy.special.gammaln(a + k) - scipy.special.gammaln(a) - k * np.log(a)
-    # Stirling's series, because the difference above loses every digit as `a` grows.
-    tails = [(1 / 12 - 1 / (360 * z**2)) / z for z in (a + k, a)]
-    return (a + k - 0.5) * np.log1p(k / a) - k + tails[0] - tails[1]
+def tally(counts: Array) -> Terms:
+    distinct, repeats = np.unique(counts, return_counts=True)
+    return Terms(distinct, repeats.astype(float))
