@@ -50,21 +50,14 @@ def cdf(size):
     return alike(ours, lambda: solve(args=(RNG.random(size),)).x)
 
 
-def pmf_job(peer, draw):
-    def prepare(size):
-        pmf = stats.zipfian(1.1, 500).pmf(np.arange(1, 501))
-        return alike(
-            partial(direct.inverse_transform, size, pmf=pmf, seed=RNG), partial(draw, pmf, size)
-        )
+@job("`inverse_transform`, a pmf of 500 values", peer="SciPy `DiscreteGuideTable`", **DRAWS)
+def pmf(size):
+    weights = stats.zipfian(1.1, 500).pmf(np.arange(1, 501))
+    return alike(
+        partial(direct.inverse_transform, size, pmf=weights, seed=RNG),
+        lambda: DiscreteGuideTable(weights, random_state=RNG).rvs(size),
+    )
 
-    return job("`inverse_transform`, a pmf of 500 values", peer=peer, **DRAWS)(prepare)
-
-
-choice = pmf_job("`Generator.choice`", lambda pmf, size: RNG.choice(len(pmf), size, p=pmf))
-guide_table = pmf_job(
-    "SciPy `DiscreteGuideTable`",
-    lambda pmf, size: DiscreteGuideTable(pmf, random_state=RNG).rvs(size),
-)
 
 # The von Mises density of concentration 2, under a flat envelope, which accepts 31%.
 FLAT = (lambda rng, size: rng.uniform(-np.pi, np.pi, size), lambda x: 0 * x)

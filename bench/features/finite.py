@@ -63,7 +63,6 @@ def simulation_job(name, make, states, chains):
 small = simulation_job("8 states", dense_matrix, 8, 1)
 small_many = simulation_job("8 states, 64 chains", dense_matrix, 8, 64)
 dense = simulation_job("1,000 states", dense_matrix, 1000, 1)
-dense_many = simulation_job("1,000 states, 64 chains", dense_matrix, 1000, 64)
 huge = simulation_job("1M sparse states", sparse_matrix, 10**6, 1)
 huge_many = simulation_job("1M sparse states, 64 chains", sparse_matrix, 10**6, 64)
 
@@ -91,40 +90,33 @@ def python_metropolis(ratios, steps):
 
 
 @numba.njit
-def numba_metropolis(ratios, steps, chains, rng):
-    states, accepted, others = np.empty((chains, steps), np.int64), 0, len(ratios) - 1
-    for chain in range(chains):
-        state = 0
-        for step in range(steps):
-            proposal = int(rng.random() * others)
-            proposal += proposal >= state
-            accept = rng.random() < ratios[state, proposal]
-            state += accept * (proposal - state)  # no branch to mispredict
-            accepted += accept
-            states[chain, step] = state
-    return states, accepted / states.size
+def numba_metropolis(ratios, steps, rng):
+    states, state, accepted, others = np.empty(steps, np.int64), 0, 0, len(ratios) - 1
+    for step in range(steps):
+        proposal = int(rng.random() * others)
+        proposal += proposal >= state
+        accept = rng.random() < ratios[state, proposal]
+        state += accept * (proposal - state)  # no branch to mispredict
+        accepted += accept
+        states[step] = state
+    return states, accepted / steps
 
 
-def metropolis_job(name, peer, chains, loop):
+def metropolis_job(peer, loop):
     """The loops are written for the complete graph alone, which is their quickest case."""
 
     def prepare(size):
-        pmf, Q, steps = weights(8), finite.complete_proposal(8), size // chains
-        ours = partial(finite.metropolis, pmf, Q, steps=steps, chains=chains, seed=RNG, workers=1)
-        theirs = partial(loop, pmf / pmf[:, None], steps)
+        pmf, Q = weights(8), finite.complete_proposal(8)
+        ours = partial(finite.metropolis, pmf, Q, steps=size, seed=RNG)
+        theirs = partial(loop, pmf / pmf[:, None], size)
         assert_allclose(ours().acceptance_rate, theirs()[1], atol=5 / size**0.5)
         return ours, theirs
 
-    return job(f"`finite.metropolis`, {name}", peer=peer, **STEPS)(prepare)
+    return job("`finite.metropolis`, 8 states", peer=peer, **STEPS)(prepare)
 
 
-interpreted = metropolis_job(
-    "8 states", "Python loop", 1, lambda ratios, steps: python_metropolis(ratios.tolist(), steps)
-)
-compiled = metropolis_job("8 states", "numba loop", 1, lambda *a: numba_metropolis(*a, 1, RNG))
-compiled_many = metropolis_job(
-    "8 states, 8 chains", "numba loop", 8, lambda *a: numba_metropolis(*a, 8, RNG)
-)
+interpreted = metropolis_job("Python loop", lambda ratios, n: python_metropolis(ratios.tolist(), n))
+compiled = metropolis_job("numba loop", lambda ratios, n: numba_metropolis(ratios, n, RNG))
 
 
 def agreeing(ours, peer, **tolerances):

@@ -29,7 +29,7 @@ arviz.rcParams["data.load"] = "eager"
 
 CHAINS = 8
 DRAWS = {"unit": "draws a chain", "sizes": (50, 2000, 20_000)}
-STEPS = {"unit": "steps a chain", "sizes": (5, 30, 300), "seeded": True}
+STEPS = {"unit": "steps a chain", "sizes": (3, 20, 200)}
 FOLDER = tempfile.TemporaryDirectory()
 OURS, THEIRS = Path(FOLDER.name, "run.fmc"), Path(FOLDER.name, "run.h5")
 TIMES = np.linspace(0, 5, 30)
@@ -126,26 +126,26 @@ def plot_corner(size):
     )
 
 
-def walk(function, steps, seed, **options):
+def walk(function, steps, **options):
     """One call of the Python function for each step of each chain, as emcee makes."""
     kernel = fm.kernels.Metropolis(fm.proposals.RandomWalk(1e-3 * np.eye(4)))
     fixed = {"kernel": kernel, "warmup": 0, "native": False, "progress": False}
-    assert fm.sample(function, START, draws=steps, seed=seed, **fixed, **options).table.size
+    assert fm.sample(function, START, draws=steps, seed=1, **fixed, **options).table.size
 
 
-def stretch(function, steps, seed, *, resumed=False, **options):
-    start = None if resumed else np.random.default_rng(seed).normal(START, 0.01, (CHAINS, 4))
+def stretch(function, steps, *, resumed=False, **options):
+    start = None if resumed else np.random.default_rng(1).normal(START, 0.01, (CHAINS, 4))
     emcee.EnsembleSampler(CHAINS, 4, function, **options).run_mcmc(start, steps)
 
 
-def our_checkpoint(steps, seed):
+def our_checkpoint(steps):
     OURS.unlink(missing_ok=True)
-    walk(decay, steps, seed, checkpoint=OURS)
+    walk(decay, steps, checkpoint=OURS)
 
 
-def their_checkpoint(steps, seed):
+def their_checkpoint(steps):
     THEIRS.unlink(missing_ok=True)
-    stretch(decay, steps, seed, backend=emcee.backends.HDFBackend(THEIRS))
+    stretch(decay, steps, backend=emcee.backends.HDFBackend(THEIRS))
 
 
 @job("`checkpoint=`, a Python function", peer="emcee `HDFBackend`", **STEPS)
@@ -153,10 +153,10 @@ def checkpoint(size):
     return partial(our_checkpoint, size), partial(their_checkpoint, size)
 
 
-@job("Resuming a checkpoint for 10 steps", peer="emcee `HDFBackend`", **STEPS)
+@job("Resuming a checkpoint for 10 steps", peer="emcee `HDFBackend`", seeded=True, **STEPS)
 def resume(size):
-    our_checkpoint(size, 1)
-    their_checkpoint(size, 1)
+    our_checkpoint(size)
+    their_checkpoint(size)
     contents = {path: path.read_bytes() for path in (OURS, THEIRS)}
 
     def restored(path, go_on, _):
@@ -166,9 +166,9 @@ def resume(size):
         return Seconds(time.perf_counter() - started)
 
     def peer():
-        stretch(decay, 10, 1, resumed=True, backend=emcee.backends.HDFBackend(THEIRS))
+        stretch(decay, 10, resumed=True, backend=emcee.backends.HDFBackend(THEIRS))
 
-    ours = partial(walk, decay, size + 10, 1, checkpoint=OURS)
+    ours = partial(walk, decay, size + 10, checkpoint=OURS)
     return partial(restored, OURS, ours), partial(restored, THEIRS, peer)
 
 
@@ -177,8 +177,8 @@ def workers(size):
     # As from a script. Otherwise each worker would import this module, and all of the peers.
     cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
-    def peer(seed):
+    def peer():
         with multiprocessing.get_context("fork").Pool(2) as pool:
-            stretch(slow_decay, size, seed, pool=pool)
+            stretch(slow_decay, size, pool=pool)
 
     return partial(walk, slow_decay, size, workers=2), peer
