@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 from fastmcmc.notices import ConvergenceWarning
 from fastmcmc.parallel.pool import WorkerError
 from fastmcmc.parameters.constraints import Integer, Ordered, Simplex
-from fastmcmc.result.result import Result
-from fastmcmc.result.saving import load
+from fastmcmc.result.result import Result, load
 from fastmcmc.sampling.sample import sample, unfinished
 from fastmcmc.storage.archive import ArchiveError
 from fastmcmc.storage.locks import FileInUseError

@@ -49,6 +49,16 @@ def test_a_seed_fixes_the_paths_for_any_form_workers_and_blocks(monkeypatch):
         np.testing.assert_array_equal(paths(matrix, workers=workers), expected)
 
 
+@pytest.mark.parametrize("states", [6, 250])
+@pytest.mark.parametrize("onward", [0, 0.9, 1])
+def test_a_chain_walks_alone_as_it_does_among_others(states, onward):
+    """Alone it guesses where its stretches start, and on a cycle no guess is ever put right."""
+    cycle = np.roll(np.eye(states), 1, axis=1)
+    chain = MarkovChain(onward * cycle + (1 - onward) / states)
+    alone, among = (chain.simulate(9001, chains=n, start=2, seed=0)[0] for n in (1, 8))
+    np.testing.assert_array_equal(alone, among)
+
+
 @pytest.mark.parametrize(
     "labels", [["a", "b", "c"], [2, 0, 1], [(0, 0), (0, 1), 5], [1, "1", None]]
 )

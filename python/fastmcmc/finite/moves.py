@@ -102,7 +102,10 @@ def as_transitions(matrix: Any, name: str) -> Moves:
     """The moves of a matrix whose rows sum to 1, apart from rounding, which is removed."""
     moves = as_moves(matrix, name)
     sums = moves.row_sums()
-    if abs(sums - 1).max() > ROW_TOLERANCE and (row := _first_bad_sum(moves.sources, moves)) is not None:
+    if (
+        abs(sums - 1).max() > ROW_TOLERANCE
+        and (row := _first_bad_sum(moves.sources, moves)) is not None
+    ):
         advice = "Each row must sum to 1; if it holds weights or counts, divide it by its sum"
         if _first_bad_sum(moves.targets, moves) is None:
             advice = f"Its columns do sum to 1, so pass its transpose: {name}[i, j] is from i to j"

@@ -13,9 +13,10 @@ from fastmcmc.kernels.contract import Kernel
 from fastmcmc.optimize.survey import Survey
 from fastmcmc.parameters.layout import Layout
 from fastmcmc.parameters.space import Space
-from fastmcmc.result import derived, exports, plots, selection
+from fastmcmc.result import derived, exports, plots, saving, selection
 from fastmcmc.result.selection import Names
 from fastmcmc.seeds import Seed
+from fastmcmc.storage import runfile
 from fastmcmc.storage.archive import FilePath
 from fastmcmc.storage.state import State
 
@@ -254,15 +255,11 @@ class Result:
 
     def save(self, path: FilePath) -> None:
         """Write one file, without pickle, that `fastmcmc.load` reads and `checkpoint=` extends."""
-        from fastmcmc.result.saving import save
-
-        save(self, path)
+        saving.save(self, path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle, like a file, leaves out the user's functions that the kernel holds."""
-        from fastmcmc.result.saving import from_tree, to_tree
-
-        return from_tree, (to_tree(self), self.table)
+        return _unpickle, (saving.to_tree(self), self.table)
 
     def headline(self) -> str:
         chains, draws = self.table.shape[:2]
@@ -276,3 +273,19 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<fastmcmc.Result. {self.headline()}>"
+
+
+def load(path: FilePath) -> Result:
+    """The result in a file from `result.save` or `checkpoint=`, even while its run goes on.
+
+    Draws of more than 32 MB stay on the disk, as a read-only array that is read on demand.
+
+    Raises:
+        ArchiveError: The file is damaged, or comes from a newer fastmcmc.
+    """
+    with open(path, "rb") as file:
+        return Result(**saving.read_fields(runfile.Reader(file, path)))
+
+
+def _unpickle(tree: dict[str, Any], table: Array) -> Result:
+    return Result(**saving.from_tree(tree, table))

@@ -1,6 +1,6 @@
 """A result as plain data, and back. docs/file-format.md lists the fields."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,10 +9,12 @@ from fastmcmc.draws import WINDOW_BYTES, in_memory
 from fastmcmc.parameters.constraints import Constraints
 from fastmcmc.parameters.layout import Layout
 from fastmcmc.parameters.space import Space
-from fastmcmc.result.result import Result
 from fastmcmc.storage import archive, runfile, settings
 from fastmcmc.storage.archive import FilePath
 from fastmcmc.storage.locks import WriterLock
+
+if TYPE_CHECKING:
+    from fastmcmc.result.result import Result
 
 AS_THEY_ARE = (
     "converged", "stop_reason", "doubts", "notes", "evaluations", "native", "reason", "thin",
@@ -21,7 +23,7 @@ AS_THEY_ARE = (
 TUNING = ("kernel", "survey", "state")
 
 
-def to_tree(result: Result) -> dict[str, Any]:
+def to_tree(result: "Result") -> dict[str, Any]:
     """All but the table. Only "tuning" depends on how this release's kernels are built."""
     layout, constraints = result.layout, result.space.constraints
     return {
@@ -38,7 +40,8 @@ def to_tree(result: Result) -> dict[str, Any]:
     }
 
 
-def from_tree(tree: dict[str, Any], table: Array) -> Result:
+def from_tree(tree: dict[str, Any], table: Array) -> dict[str, Any]:
+    """The fields of the result."""
     fields = {name: tree[name] for name in AS_THEY_ARE}
     for name in TUNING:
         try:
@@ -47,35 +50,22 @@ def from_tree(tree: dict[str, Any], table: Array) -> Result:
             fields[name] = None
             fields["notes"] += (f"The run's {name} could not be read: {error}.",)
     layout = Layout(tree["parameters"], tree["is_dict"], frozenset(tree["integers"]))
-    return Result(
-        table=table,
-        space=Space(layout, Constraints(tree["kinds"], *tree["bounds"]), tree["mapped"]),
-        extras_layout=Layout(tree["extras"], is_dict=True),
-        **fields,
-    )
+    return fields | {
+        "table": table,
+        "space": Space(layout, Constraints(tree["kinds"], *tree["bounds"]), tree["mapped"]),
+        "extras_layout": Layout(tree["extras"], is_dict=True),
+    }
 
 
-def save(result: Result, path: FilePath) -> None:
+def save(result: "Result", path: FilePath) -> None:
     with WriterLock(path):
         runfile.write(path, runfile.draw_bytes(result.table), runfile.pack(to_tree(result)))
 
 
-def read_result(reader: runfile.Reader) -> Result:
+def read_fields(reader: runfile.Reader) -> dict[str, Any]:
     with archive.reading(reader.path):
         shape = reader.tree["shape"]
         if 8 * np.prod(shape) > reader.header.body_size:
             raise ValueError("it holds fewer draws than it says")
         table = runfile.map_draws(reader.file, shape)
         return from_tree(reader.tree, table if table.nbytes > WINDOW_BYTES else in_memory(table))
-
-
-def load(path: FilePath) -> Result:
-    """The result in a file from `result.save` or `checkpoint=`, even while its run goes on.
-
-    Draws of more than 32 MB stay on the disk, as a read-only array that is read on demand.
-
-    Raises:
-        ArchiveError: The file is damaged, or comes from a newer fastmcmc.
-    """
-    with open(path, "rb") as file:
-        return read_result(runfile.Reader(file, path))

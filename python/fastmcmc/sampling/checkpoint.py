@@ -74,7 +74,7 @@ class Checkpoint:
             archive.remove_partial_files(self.path)
             if os.path.exists(self.path) and os.path.getsize(self.path):
                 self.reader = runfile.Reader(stack.enter_context(open(self.path, "rb")), self.path)
-                self.earlier = saving.read_result(self.reader)
+                self.earlier = Result(**saving.read_fields(self.reader))
                 self.origin = self.reader.tree.get("origin")
             self.writer = stack.enter_context(closing(runfile.Writer(self.path, self.reader)))
             on_main = threading.current_thread() is threading.main_thread()
