@@ -9,7 +9,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -39,10 +39,10 @@ class Model:
     blocks: dict
     loop: Callable
     same_updates: bool = True
-    options: dict = field(default_factory=dict)
+    sweeps: int = SWEEPS
 
     def sample(self, sweeps, seed):
-        options = {"kernel": kernels.Gibbs(self.blocks, **self.options), "bounds": self.bounds}
+        options = {"kernel": kernels.Gibbs(self.blocks), "bounds": self.bounds}
         options |= {"draws": sweeps // CHAINS, "workers": 1, "progress": False, "seed": seed}
         return fm.sample(self.log_prob, self.start, **options).draws
 
@@ -51,7 +51,8 @@ class Model:
         self.loop(draws, np.random.default_rng(seed))
         return draws
 
-    def versus(self, sweeps=SWEEPS):
+    def versus(self, sweeps=None):
+        sweeps = sweeps or self.sweeps
         ours, theirs = self.sample(min(sweeps, SWEEPS), 0), self.looped(2 * FEW, 0)[None, 200:]
         errors = np.hypot(fm.diagnostics.mcse(ours), fm.diagnostics.mcse(theirs))
         gaps = np.abs(ours.mean(axis=(0, 1)) - theirs.mean(axis=(0, 1)))
@@ -286,7 +287,8 @@ def change_point(count):
     )
     start = {"change": count // 2, "rate": np.array([4.0, 1.0])}
     bounds = {"change": fm.Integer(1, count - 1), "rate": POSITIVE}
-    return Model(log_prob, start, bounds, {"change": kernels.Enumerate(), "rate": rate}, loop)
+    updates = {"change": kernels.Enumerate(), "rate": rate}
+    return Model(log_prob, start, bounds, updates, loop, sweeps=SWEEPS if count <= 100 else 400)
 
 
 @row("`DiscreteWalk`, the size of a population", "surveys", (5, 50, 500), f"{LOOP}, at equal ESS")

@@ -165,9 +165,8 @@ def maximize(family: Family) -> tuple[float, float]:
             loss, [0, 0], method="Nelder-Mead", bounds=box, options=options
         ).x
     pooled, (mean, spread) = weighted_mean(0.0)[0], point(best)
-    if spread < 1e-3 * least or family.log_likelihood(pooled, 0.0) >= base - loss(
-        best
-    ) - 1e-12 * abs(base):
+    gain = base - loss(best) - family.log_likelihood(pooled, 0.0)
+    if spread < 1e-3 * least or gain <= 1e-12 * abs(base):
         return pooled, 0.0
     return mean, spread
 
