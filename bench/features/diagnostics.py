@@ -12,7 +12,7 @@ from fastmcmc import diagnostics
 with warnings.catch_warnings(action="ignore"):
     import arviz
 
-DRAWS = {"peer": "ArviZ", "unit": "draws a chain", "sizes": (60, 1500, 15_000)}
+DRAWS = {"peer": "ArviZ", "unit": "draws a chain", "sizes": (60, 900, 9000)}
 
 
 def chains(draws, parameters=6, correlation=0.6, acceptance=1.0):
@@ -58,7 +58,6 @@ def rhat(size):
 
 ess_bulk = estimate_job("ess", "bulk")
 ess_tail = estimate_job("ess", "tail")
-ess_mean = estimate_job("ess", "mean")
 ess_sd = estimate_job("ess", "sd")
 mcse_mean = estimate_job("mcse", "mean")
 mcse_quantile = estimate_job("mcse", "quantile", 0.9)
@@ -77,7 +76,7 @@ def summary(size):
 
 
 @job(
-    "`diagnostics.summary`, 800 draws a chain", peer="ArviZ", unit="parameters", sizes=(1, 30, 300)
+    "`diagnostics.summary`, 800 draws a chain", peer="ArviZ", unit="parameters", sizes=(1, 15, 150)
 )
 def wide_summary(size):
     return summaries(chains(800, size))

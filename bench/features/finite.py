@@ -61,7 +61,6 @@ def simulation_job(name, make, states, chains):
 
 
 small = simulation_job("8 states", dense_matrix, 8, 1)
-small_many = simulation_job("8 states, 64 chains", dense_matrix, 8, 64)
 dense = simulation_job("1,000 states", dense_matrix, 1000, 1)
 huge = simulation_job("1M sparse states", sparse_matrix, 10**6, 1)
 huge_many = simulation_job("1M sparse states, 64 chains", sparse_matrix, 10**6, 64)

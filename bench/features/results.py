@@ -29,7 +29,7 @@ arviz.rcParams["data.load"] = "eager"
 
 CHAINS = 8
 DRAWS = {"unit": "draws a chain", "sizes": (50, 2000, 20_000)}
-STEPS = {"unit": "steps a chain", "sizes": (3, 20, 200)}
+STEPS = {"unit": "steps a chain", "sizes": (3, 15, 150)}
 FOLDER = tempfile.TemporaryDirectory()
 OURS, THEIRS = Path(FOLDER.name, "run.fmc"), Path(FOLDER.name, "run.h5")
 TIMES = np.linspace(0, 5, 30)
