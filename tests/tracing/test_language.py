@@ -408,3 +408,25 @@ def test_dict_parameters_integers_and_extra_outputs():
     assert result.native and np.median(k) == 10
     np.testing.assert_array_equal(result["at"], y[k])
     np.testing.assert_allclose(result["before"], np.r_[0, y.cumsum()][k])
+
+
+@pytest.mark.parametrize("kind", ["line", "flat", None, 3, 7])
+def test_match(kind):
+    def log_prob(x):
+        match kind:
+            case "line" | "flat" if x[0] > 1:
+                value = x[0]
+            case "line":
+                return -x[1]
+            case None:
+                value = x[0] * x[1]
+            case other if other == 3:
+                value = other * x[1]
+            case _:
+                value = 0.5
+        match int(x[1] > 0.5):
+            case 0:
+                value -= x[1] ** 2
+        return value
+
+    assert_same(log_prob, [0.9, 0.6])

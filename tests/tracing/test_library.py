@@ -34,6 +34,9 @@ NAMES = {
     "S": sparse.random(4, 6, 0.5, random_state=1).tocsr(),
     "I": np.eye(2),
     "ints": np.array([2, 0, 1, 1, 4, 0]),
+    "chances": np.array([-0.1, 0, 0.01, 0.5, 0.9, 1, 1.2, np.nan]),
+    "points": np.array([-3, -0.4, 0, 0.7, 1, 2.5, 9, np.nan]),
+    "counts": np.array([-1, 0, 1, 2.5, 3, 7, 9, np.nan]),
     "u32": u.astype(np.float32),
     "frame": pd.DataFrame({"a": u, "b": [1, np.nan, 3, 2, 5, 4]}, index=list("uvwxyz")),
     "frozen": stats.gamma(2.0, scale=3.0),
@@ -60,6 +63,32 @@ TEMPLATE = """def function(t):
 """
 
 SMOOTH = """
+np.linalg.eigvalsh(A * t) + linalg.eigvalsh(A * t, lower=False)
+np.linalg.eigvalsh(A * t + 1j * a * A.T, "U")
+np.vstack(np.linalg.eigh(A * t))
+np.linalg.eigh(np.kron(K, I)).eigenvalues
+np.r_[np.linalg.svd(M, compute_uv=False), linalg.svdvals(M.T), np.linalg.svd(M).S]
+[np.linalg.norm(M, 2), np.linalg.norm(M, "nuc"), np.linalg.cond(K)]
+np.linalg.pinv(M) + np.linalg.pinv(M.T).T + linalg.pinv(M)
+np.linalg.pinv(np.outer(t, u + a), 1e-10)
+np.hstack(np.linalg.lstsq(np.c_[u, np.sin(a * u), t], u**2))
+np.hstack(np.linalg.lstsq(np.c_[t, 0 * t, u], u**2, rcond=1e-10)[:3])
+np.polyfit(u, t, 2) + np.polyfit(t, u, 2, w=u) + np.polynomial.polynomial.polyfit(u, t, 2)
+abs(np.linalg.solve(K + 1j * M[:, 1:], [1, b]) + np.linalg.solve(K, [1j * a, 2]))
+np.linalg.inv(np.array([K + 1j * M[:, 1:], K * (2 - 1j)])).imag
+linalg.expm(1j * K / 9).imag
+special.lambertw(u * np.exp(a)).real
+(special.hankel1(0, u * np.exp(a)) * special.hankel2(3, u + b * b)).imag
+[special.spherical_jn(n, np.r_[0, grid * a, 40 * b]) for n in (0, 1, 4, 15)]
+special.jv(0, grid * a) + special.jv(1, grid * b) + special.jvp(2, grid * c)
+integrate.fixed_quad(lambda x, k: np.sin(k * x), a, b, args=(c,), n=7)[0]
+stats.wishart.logpdf(K, 2 + a * a, I + b * b) + stats.invwishart.logpdf(K, 4, I + c * c)
+(frame.b * t).shift(2).fillna(c) + (frame.b * t).diff(-1).fillna(0.0)
+(frame.b * t).dropna().iloc[1:].sum() + (frame.a * t).iloc[::-2].tail(2).reset_index(drop=True)
+(frame.a * t).where(frame.b > 2, c) + frame.a.mask(frame.a > 1, t)
+frame.b.map({1: a, 3: b, 5: 0.5}).fillna(c) + frame.b.map(pd.Series(t, range(6))).fillna(0)
+frame.a.apply(lambda x: math.sin(a * x)) + (frame.a * b).map(math.cos)
+frame.apply(lambda row, k: row.a * k + b, axis=1, args=(a,))
 t[::-1] * t[[0, 0, 1, 5, -1, 2]] / (1 + t[None].T ** 2)
 [M.sum(axis=0), M.mean(0), M.var(axis=0, ddof=1), M.std(0), M.prod(0), M.max(0), np.ptp(M, 0)]
 [np.nansum(t * frame.b.values), np.nanmean(t * frame.b.values), np.nanstd(t * frame.b.values)]
@@ -120,6 +149,9 @@ np.piecewise(t, [t < 0, t > 1], [lambda x: -x, lambda x: x**2, 3.0]) + np.vector
 np.divide(t, ints, out=np.zeros(6), where=ints != 0) + np.nan_to_num(t * frame.b.values)
 """
 STEPPED = """
+np.sort(abs(np.linalg.eigvals(A[:3, :3] * t[:3])))
+np.linalg.eigvals(K)
+(svd := np.linalg.svd(M, full_matrices=False)).U @ svd.Vh + np.linalg.svd(M).Vh[2]
 np.log(special.wofz(3 * t + 1e-7j).real) + special.wofz(t).imag
 np.floor(t) + t // 0.3 + t % 0.7 + np.round(t, 1) + np.sign(t) + t.astype(int) + (t > 1) * 2
 [np.argmax(t), t.argmin(), np.count_nonzero(t > 0), (t > 0).sum(), len(u[u > a]), int(a), round(b), math.ceil(c)]
@@ -164,6 +196,37 @@ def test_distribution_inside_outside_and_at_the_edge_of_its_support(name):
     for call in calls:
         marked = f"np.nan_to_num(stats.{name}.{call}, nan=11.0, posinf=23.0, neginf=-37.0)"
         assert_same(function_of(marked), X0, count=20, widest=1.5)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "norm.ppf(chances, a, b)",
+        "gamma(a, scale=b).isf(chances)",
+        "t.ppf(q=chances, df=3 * a)",
+        "laplace.cdf(points, a, b)",
+        "genpareto.sf(points, c, a, b)",
+        "genextreme.logcdf(points, c)",
+        "fisk.logpdf(points, a, scale=b)",
+        "vonmises_line.pdf(points, b, a)",
+        "binom.logcdf(counts, 7, a)",
+        "nbinom.logsf(counts, b, a)",
+        "skellam.pmf(counts, a, b)",
+        "planck.cdf(counts, a, 1)",
+    ],
+)
+def test_distribution_from_the_formulas_of_scipy(call):
+    marked = f"np.nan_to_num(stats.{call}, nan=11.0, posinf=23.0, neginf=-37.0)"
+    assert_same(function_of(marked), X0, count=15, widest=1.5)
+
+
+def test_least_squares_stay_native_as_the_matrix_loses_rank():
+    function = function_of("np.linalg.pinv(np.c_[u, u + a * u**2], 1e-12) @ u**2 * a")
+    traced = fm.trace(function, X0)
+    for a in 1e-3, 1e-6, 0.0, 1e-15:
+        x = np.r_[a, X0[1:]]
+        assert traced(x) == pytest.approx(function(x), rel=1e-7)
+    assert traced.native
 
 
 ASSIGNING = """def function(t):

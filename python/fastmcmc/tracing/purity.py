@@ -124,6 +124,11 @@ def is_pandas(value: Any) -> bool:
     return kind is not np.ndarray and str(kind.__module__).partition(".")[0] == "pandas"
 
 
+def is_table(value: Any) -> bool:
+    """Whether it is a Series or a DataFrame."""
+    return is_pandas(value) and hasattr(value, "iloc")
+
+
 def is_library_object(value: Any) -> bool:
     """Whether it is a distribution, an interpolator or the like, and not a user's subclass."""
     kind = type(value)

@@ -1,6 +1,7 @@
 """`fm.trace`: a traced function to call or inspect."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastmcmc.parameters.reading import read_parameters
 from fastmcmc.targets.functions import call
 from fastmcmc.targets.model import Model
 from fastmcmc.targets.returns import extras_layout, read_values, split
+from fastmcmc.tracing.compiler.program import USUAL_BATCH, Program
 from fastmcmc.tracing.errors import NativeFailure
 from fastmcmc.tracing.tracer import trace_model
 
@@ -32,6 +34,7 @@ class TracedFunction:
         self._traced = trace_model(model, point, extras_layout(returned), snapshot=True)
         self.reason = self._traced.reason
         self.bounds = tuple(map(model.layout.unpack, self._traced.box))
+        self._program = self._traced.target
 
     @property
     def native(self) -> bool:
@@ -40,54 +43,62 @@ class TracedFunction:
 
     def __call__(self, x: Any) -> Any:
         """The value at a point, or the values at a stack of points."""
-        points, batch = self._read(x)
-        rows = self._evaluate(points, gradient=False)
-        if rows is not None:
-            values = rows[:, points.shape[1]]
-        else:
-            values = np.array([read_values(split(call(self._model, p))[0], 1)[0] for p in points])
-        return values.reshape(batch)[()]
+        values = self._evaluate(x, False)
+        if values is not None:
+            return values
+        points = self._read(x)
+        returned = [call(self._model, point) for point in points.reshape(-1, points.shape[-1])]
+        values = np.array([read_values(split(each)[0], 1)[0] for each in returned])
+        return values.reshape(points.shape[:-1])[()]
 
     def value_and_gradient(self, x: Any) -> tuple[Any, Any]:
         """The value and its gradient, which has the form of `x`.
 
         Raises `NativeFailure` if the function is not native, or has no derivative.
         """
-        points, batch = self._read(x)
-        target = self._traced.target
-        if target is not None and not target.has_gradient:
+        if self._program is not None and not self._program.has_gradient:
             raise NativeFailure("there is no gradient: the function has a step with no derivative")
-        found = self._evaluate(points, gradient=True)
+        found = self._evaluate(x, True)
         if found is None:
             raise NativeFailure(
                 f"there is no gradient, as the function is not native: {self.reason}"
             )
-        values, gradients = found[0][:, points.shape[1]], found[1].reshape(*batch, points.shape[1])
-        return values.reshape(batch)[()], self._model.layout.unpack(gradients)
+        return found[0], self._model.layout.unpack(found[1])
 
     def __repr__(self) -> str:
         return f"<TracedFunction: {'native' if self.native else f'Python ({self.reason})'}>"
 
-    def _evaluate(self, points: Array, *, gradient: bool) -> Any:
-        target = self._traced.target
-        if target is not None and self.native:
-            try:
-                with target.lock:  # it has one workspace
-                    return target(points, gradient=gradient)
-            except NativeFailure as failure:
-                self.reason = str(failure)
-        return None
+    @cached_property
+    def _for_stacks(self) -> Program:
+        assert self._traced.target is not None
+        return self._traced.target.fork(USUAL_BATCH)
 
-    def _read(self, x: Any) -> tuple[Array, tuple[int, ...]]:
+    def _evaluate(self, x: Any, gradient: bool) -> Any:
+        """What `Program.values` gives, or None if the function is not native."""
+        program = self._program
+        if program is None:
+            return None
+        if type(x) is not np.ndarray or self._model.layout.is_dict:
+            x = self._read(x)
+        if x.size > program.dimension:
+            program = self._for_stacks
+        try:
+            with program.lock:  # it has one workspace
+                found = program.values(x, gradient)
+                return program.values(self._read(x), gradient) if found is None else found
+        except NativeFailure as failure:
+            self.reason, self._program = str(failure), None
+            return None
+
+    def _read(self, x: Any) -> Array:
         layout = self._model.layout
         if layout.is_dict != isinstance(x, Mapping):
             raise TypeError(f"x must be {'a dict' if layout.is_dict else 'an array'}, as x0 was")
-        points = (
-            layout.pack(x) if layout.is_dict else np.atleast_1d(as_floats(x, "x", finite=False))
-        )
+        points = layout.pack(x) if layout.is_dict else as_floats(x, "x", finite=False)
+        points = np.array(points, dtype=float, order="C", ndmin=1)
         if points.shape[-1] != layout.size:
             raise ValueError(f"x must have {layout.size} parameters, got shape {points.shape}")
-        return points.reshape(-1, layout.size), points.shape[:-1]
+        return points
 
 
 def trace(

@@ -8,7 +8,7 @@ from fastmcmc.targets.functions import call
 from fastmcmc.targets.model import Model
 from fastmcmc.targets.returns import read_rows
 from fastmcmc.tracing.box import find_box
-from fastmcmc.tracing.compiler import Program
+from fastmcmc.tracing.compiler.program import USUAL_BATCH, Program
 from fastmcmc.tracing.errors import NativeFailure
 from fastmcmc.tracing.graph import Evaluator, Path, TooLargeError
 from fastmcmc.tracing.runs import Runner
@@ -41,7 +41,10 @@ class TracedModel:
         if self.reason is not None:
             return
         try:
-            program = Program(runner.graph, outcome.path, checker.on_miss, outputs=extras.size)
+            batch = 1 if snapshot else USUAL_BATCH
+            program = Program(
+                runner.graph, outcome.path, checker.on_miss, outputs=extras.size, batch=batch
+            )
             row = program(point[None])[0, len(point) :]
             # A real call would leave its scratch values in the user's objects.
             uses_scratch = runner.outside.scratch or runner.outside.buffers
@@ -161,6 +164,6 @@ def trace_model(
     """Trace a model at a flat point where it is finite. An untraceable one is no error.
 
     The target reads large arrays in place, so it means nothing once the model `is_stale`. That of
-    a `snapshot` has its own copies.
+    a `snapshot` has its own copies, and is laid out for one point at a time.
     """
     return TracedModel(model, np.array(point, dtype=float), extras, snapshot)

@@ -121,23 +121,49 @@ cdef api int ufunc(Step* step) except -1 nogil:
     return -1 if error_is_set() else 0
 
 
+cdef api int gufunc(Step* step) except -1 nogil:
+    """A generalised ufunc, lane by lane, from the `count` elements of a.
+
+    Details: the loop, its data, its dimensions, its strides, its number of arrays, and where each
+    starts and the last ends when they lie one after another.
+    """
+    cdef Py_ssize_t i, lane, lanes = step.lanes, n = step.count
+    cdef Py_ssize_t* starts = step.details + 5
+    cdef Py_ssize_t size = starts[step.details[4]] - n
+    cdef double* scratch = step.out + size * lanes
+    cdef char* arrays[1 + MAX_OUTPUTS]
+    for lane in range(lanes):
+        for i in range(n):
+            scratch[i] = step.a[i * lanes + lane]
+        for i in range(step.details[4]):
+            arrays[i] = <char*>(scratch + starts[i])
+        (<InnerLoop>step.details[0])(
+            arrays, <Py_ssize_t*>step.details[2], <Py_ssize_t*>step.details[3],
+            <void*>step.details[1],
+        )
+        for i in range(size):
+            step.out[i * lanes + lane] = scratch[n + i]
+    return -1 if error_is_set() else 0
+
+
 cdef PyArray_ArrFuncs* DOUBLES = PyDataType_GetArrFuncs(cnp.PyArray_DescrFromType(cnp.NPY_DOUBLE))
 
 
 cdef api int sort(Step* step) except -1 nogil:
-    """`count` rows. Details: their length, and whether to give the stable order, not the values."""
+    """`count` rows. Details: their length, whether to give the order, and whether a stable one."""
     cdef Py_ssize_t row, lane, i, start, n = step.details[0], lanes = step.lanes
     cdef double* values = step.out + step.count * n * lanes
     cdef Py_ssize_t* order = <Py_ssize_t*>(values + n)
     cdef bint indirect = step.details[1]
+    cdef int kind = cnp.NPY_MERGESORT if step.details[2] else cnp.NPY_QUICKSORT
     for row in range(step.count):
         for lane in range(lanes):
             start = row * n * lanes + lane
             for i in range(n):
                 values[i], order[i] = step.a[start + i * lanes], i
             if (
-                DOUBLES.argsort[<int>cnp.NPY_MERGESORT](values, order, n, NULL) if indirect
-                else DOUBLES.sort[<int>cnp.NPY_QUICKSORT](values, n, NULL)
+                DOUBLES.argsort[kind](values, order, n, NULL) if indirect
+                else DOUBLES.sort[kind](values, n, NULL)
             ):
                 raise MemoryError
             for i in range(n):

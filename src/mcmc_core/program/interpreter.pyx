@@ -4,6 +4,7 @@ The tree itself is kept in Python and shared by all forks. Each fork has a mirro
 it has visited, which only its own thread touches, and fills that in as it goes.
 """
 
+cimport numpy as cnp
 from libc.string cimport memcpy, memset
 
 from mcmc_core.program.step cimport MAX_LANES, Status, Step
@@ -11,7 +12,7 @@ from mcmc_core.target cimport Point, Target
 
 import numpy as np
 
-from mcmc_core.program import control
+cnp.import_array()
 
 STATUS_BYTES = sizeof(Status)
 
@@ -32,8 +33,12 @@ cdef struct Branch:
     Branch** exits  # by failed guard, from -1
 
 
-cdef void* address(array):
-    return <void*><size_t>control.address(array)
+cdef inline void* address(cnp.ndarray array) noexcept:
+    return cnp.PyArray_DATA(array)
+
+
+cdef inline cnp.ndarray empty(int axes, cnp.npy_intp* shape):
+    return cnp.PyArray_EMPTY(axes, shape, cnp.NPY_DOUBLE, False)
 
 
 cdef class Interpreter(Target):
@@ -59,6 +64,42 @@ cdef class Interpreter(Target):
     def follow(self, branch, guard, position):
         """The branch for a position that failed a guard, or the tail of its row as an array."""
         raise NotImplementedError
+
+    def values(self, x, bint gradient):
+        """At the points along the last axis of `x`; with `gradient`, (values, gradients).
+
+        Gives None unless `x` is a C-ordered float64 array of such points.
+        """
+        if not cnp.PyArray_CheckExact(x):
+            return None
+        cdef cnp.ndarray array = <cnp.ndarray>x
+        cdef Py_ssize_t size = self.dimension, axes = array.ndim
+        if not (cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(array)):
+            return None
+        if axes == 0 or array.shape[axes - 1] != size:
+            return None
+        cdef Py_ssize_t i, start = 0, group, count = cnp.PyArray_SIZE(array) // size
+        cdef cnp.npy_intp room = min(count, MAX_LANES) * self.width
+        rows, values = empty(1, &room), empty(axes - 1, array.shape)
+        gradients = empty(axes, array.shape) if gradient else None
+        cdef double* positions = <double*>address(array)
+        cdef double* out = <double*>address(values)
+        cdef double* slopes = <double*>address(gradients) if gradient else NULL
+        cdef Point[MAX_LANES] points
+        for i in range(min(count, MAX_LANES)):
+            points[i].row = <double*>address(rows) + i * self.width
+        with nogil:
+            while start < count:
+                group = min(count - start, MAX_LANES)
+                for i in range(group):
+                    copy(positions + (start + i) * size, 1, points[i].row, 1, size)
+                    points[i].gradient = slopes + (start + i) * size if gradient else NULL
+                self.run(self.root, points, group)
+                for i in range(group):
+                    out[start + i] = points[i].row[size]
+                start += group
+        found = values[()] if axes == 1 else values
+        return (found, gradients) if gradient else found
 
     cdef Branch* mirror(self, original) except NULL:
         if original in self.mirrors:

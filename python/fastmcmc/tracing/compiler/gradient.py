@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastmcmc.tracing.compiler.factors import is_one, split_factor
+from fastmcmc.tracing.errors import NativeFailure
 from fastmcmc.tracing.graph.calls import CALL
 from fastmcmc.tracing.graph.elementwise import (
     ADD,
@@ -159,6 +160,8 @@ class _Sweep:
         else:
             if op is CALL and not node.params.has_gradient:
                 raise ValueError("a branch calls a target that has no gradient")
+            if UNKNOWN in op.derivative:
+                raise NativeFailure(f"a later branch uses {op.name}, which has no derivative")
             array = broadcast_to(array, node.shape)
             masked = masked or (op.masks and not _gathers_everything(node))
             for arg, rule in zip(args, op.derivative, strict=True):

@@ -105,14 +105,20 @@ class Program(Interpreter):
     """
 
     def __init__(
-        self, graph: Graph, path: Path, on_miss: OnMiss, *, outputs: int | None = None
+        self,
+        graph: Graph,
+        path: Path,
+        on_miss: OnMiss,
+        *,
+        outputs: int | None = None,
+        batch: int = USUAL_BATCH,
     ) -> None:
         if outputs is None:
             outputs = sum(map(size_of, path.outputs))
-        self._start(_Tree(graph, path, on_miss, outputs), USUAL_BATCH)
+        self._start(_Tree(graph, path, on_miss, outputs), batch)
 
     def _start(self, tree: _Tree, batch: int) -> None:
-        self._tree, self._batch = tree, batch
+        self._tree, self._batch, self.lock = tree, batch, tree.lock
         self._linked: dict[tuple[Routines, bool], tuple[np.ndarray, Any]] = {}
         routines = tree.root_routines
         with tree.lock:
@@ -132,10 +138,6 @@ class Program(Interpreter):
         other = Program.__new__(Program)
         other._start(self._tree, max(1, operator.index(batch)))
         return other
-
-    @property
-    def lock(self) -> threading.RLock:
-        return self._tree.lock
 
     @property
     def paths(self) -> list[Path]:

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import scipy
 
 from fastmcmc.tracing.compiler.factors import is_moderate, is_one, provided, split_factor
 from fastmcmc.tracing.compiler.least_squares import pooled_squares, sum_of_squares
@@ -17,6 +18,7 @@ from fastmcmc.tracing.graph.elementwise import (
     elementwise,
     isfinite,
     log1p,
+    number,
     where,
 )
 from fastmcmc.tracing.graph.factorizations import SOLVE, solve, solve_triangular
@@ -145,7 +147,15 @@ def _by_inverse(inverse: np.ndarray, matrix: Node, right: Node) -> Value:
     return matmul(inverse, right) if condition < 1e5 else None
 
 
+def _bessel(node: Node, order: Node, x: Node) -> Value:
+    """Orders 0 and 1 have their own functions, which are ten times quicker."""
+    if number(order) not in (0, 1):
+        return None
+    return apply(scipy.special.j1 if order.value else scipy.special.j0, x)
+
+
 RULES: Rules = {
+    "special.jv": _bessel,
     "sum": lambda node, x: _Sum(x.size).of(x),
     "matmul": _product_with_inverse,
     "solve_triangular": _constant_triangle,

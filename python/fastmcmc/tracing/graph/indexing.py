@@ -280,14 +280,21 @@ def searchsorted(knots: Value, x: Value, side: str = "left") -> Value:
 
 
 def _sort_instruction(node: Node, indirect: bool) -> Instruction:
-    n = node.shape[-1]
-    work = (2.0 if indirect else 0.4) * node.size * n.bit_length()
-    return Instruction("sort", node.args, node.size // n, (n, indirect), work, scratch=2 * n)
+    n, stable = node.shape[-1], node.params == "stable"
+    work = (2.0 if stable else 0.4) * node.size * n.bit_length()
+    details = n, indirect, stable
+    return Instruction("sort", node.args, node.size // n, details, work, scratch=2 * n)
+
+
+def _sort_adjoint(node: Node, adjoint: Value, x: Node) -> Value:
+    """Ties may come in any order, which lets NumPy sort with vector instructions."""
+    order = build(ARGSORT, [x], x.shape, "quicksort")
+    return deposit(adjoint, order + flat_indices(x.shape)[..., :1], x.size)
 
 
 ARGSORT = Operation(
     "argsort",
-    lambda node, x: np.argsort(x, axis=-1, kind="stable"),
+    lambda node, x: np.argsort(x, axis=-1, kind=node.params),
     (None,),
     lambda node: _sort_instruction(node, True),
     steps=True,
@@ -295,18 +302,14 @@ ARGSORT = Operation(
 SORT = Operation(
     "sort",
     lambda node, x: np.sort(x),
-    (
-        lambda node, adjoint, x: deposit(
-            adjoint, argsort(x) + flat_indices(x.shape)[..., :1], x.size
-        ),
-    ),
+    (_sort_adjoint,),
     lambda node: _sort_instruction(node, False),
 )
 
 
 def argsort(x: Value) -> Value:
     """The stable order along the last axis, NaN last."""
-    return build(ARGSORT, [x], shape_of(x))
+    return build(ARGSORT, [x], shape_of(x), "stable")
 
 
 def sort(x: Value) -> Value:

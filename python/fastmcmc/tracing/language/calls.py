@@ -28,15 +28,16 @@ from fastmcmc.tracing.purity import (
     is_distribution,
     is_pure,
     is_pure_ufunc,
+    is_table,
     library_name,
     words,
 )
-from fastmcmc.tracing.values.traced import constant, describe
+from fastmcmc.tracing.values.traced import concrete, constant, describe
 
 # Callables that the interpreter carries out itself, as `handler(interpreter, *args, **kwargs)`.
 HANDLERS: dict[int, tuple[Any, Callable[..., Any]]] = {}
 
-# Python functions that are interpreted in place of those of a library, by its public name.
+# Python functions that are interpreted in place of those of a library, mostly by public name.
 SUBSTITUTES: dict[str, Callable[..., Any]] = {}
 
 _LIBRARY_KINDS = (types.FunctionType, types.BuiltinFunctionType, type(np.sum), type)
@@ -135,22 +136,32 @@ class Calls(Operators):
         if name not in RULES and not is_pure(name):
             raise Refusal(f"it calls {name}, which is not traced")
         if args and type(args[0]) in (Closure, Bound, types.FunctionType, functools.partial):
+            if name.startswith("numpy.polynomial.polyutils."):  # what its bases have in common
+                return self.call_function(function, args, kwargs, False)
             raise Refusal(f"it calls {name} on a function, which is not traced")
         try:
             return call_library(name, function, args, kwargs)
         except NoRule:
             inner = getattr(function, "_implementation", function)
-        # Much of NumPy is plain Python on top of functions that are traced.
-        if name.startswith("numpy.") and type(inner) is types.FunctionType:
-            blocker = self.control.blocker()
-            try:
-                return self.call_function(inner, args, kwargs, False)
-            except Refusal:
-                if self.control.blocker() is not blocker:
-                    raise
-        raise Refusal(f"{name} is not traced")
+        refusal = Refusal(f"{name} is not traced")
+        # Much of these two is plain Python on top of functions that are traced.
+        if name.startswith(("numpy.", "scipy.special.")) and type(inner) is types.FunctionType:
+            return self._attempt(inner, args, kwargs, refusal)
+        raise refusal
+
+    def _attempt(self, function: Any, args: Any, kwargs: Any, refusal: Refusal) -> Any:
+        """Interpret a library's own code. If that fails, the user is told of the outer call."""
+        blocker = self.control.blocker()
+        try:
+            return self.call_function(function, args, kwargs, False)
+        except Refusal:
+            if self.control.blocker() is not blocker:
+                raise
+        raise refusal
 
     def call_function(self, function: Any, args: Any, kwargs: Any, is_last: bool) -> Any:
+        if str(function.__module__).startswith("scipy._"):
+            function = SUBSTITUTES.get(f"scipy._.{function.__name__}", function)
         read = functools.partial(self.outside.read, read_member, function)
         read("__code__")
         definition = find_definition(function)
@@ -163,6 +174,12 @@ class Calls(Operators):
         return self.run_closure(closure, args, kwargs, is_last)
 
     def call_method(self, owner: Any, name: str, args: Any, kwargs: Any) -> Any:
+        try:
+            return self._call_method(owner, name, args, kwargs)
+        except distributions.Unlisted as unlisted:
+            return self._attempt(SUBSTITUTES["distribution"], unlisted.call, {}, unlisted)
+
+    def _call_method(self, owner: Any, name: str, args: Any, kwargs: Any) -> Any:
         if isinstance(owner, StandIn):
             return owner.call(name, args, kwargs)
         if type(owner) is np.ufunc and is_pure_ufunc(owner):
@@ -174,6 +191,10 @@ class Calls(Operators):
             return self._call_container(owner, name, list(args), kwargs)
         if name == "__call__" and is_distribution(owner):
             return distributions.freeze(owner, args, kwargs)
+        if name[0] == "_" != name[1] and is_distribution(owner):  # SciPy's formulas call each other
+            return self.call(getattr(type(owner), name), (owner, *args), kwargs)
+        if name in ("apply", "map") and args and not is_data(args[0]) and is_table(concrete(owner)):
+            return self.call(SUBSTITUTES["apply"], (owner, *args), kwargs)
         return members.call_method(owner, name, args, kwargs)
 
     def _call_container(self, owner: Any, name: str, args: list[Any], kwargs: Any) -> Any:

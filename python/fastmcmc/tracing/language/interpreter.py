@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from fastmcmc.tracing.errors import Raised, Refusal, Restart
-from fastmcmc.tracing.language import builtins, sourceless, substitutes  # noqa: F401
+from fastmcmc.tracing.language import builtins, formulas, sourceless, substitutes  # noqa: F401
 from fastmcmc.tracing.language.branches import Fork, Return, combine_exits
 from fastmcmc.tracing.language.callables import Closure, Context, Scope
 from fastmcmc.tracing.language.expressions import Expressions

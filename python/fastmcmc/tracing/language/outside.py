@@ -19,7 +19,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from fastmcmc.tracing.errors import Refusal, Restart, Unusable
 from fastmcmc.tracing.graph.node import LEAST_SHARED, MAX_ELEMENTS
-from fastmcmc.tracing.purity import SCALARS, is_distribution, is_library_object, is_pandas
+from fastmcmc.tracing.purity import SCALARS, is_distribution, is_library_object, is_table
 
 MISSING: Any = object()
 Slot: TypeAlias = tuple[int, Any]  # the identity of the owner, and the key
@@ -162,7 +162,7 @@ class Outside:
             copy = tuple.__new__(kind, map(self.adopt, value))
         elif isinstance(value, np.ndarray | Iterator | np.void):
             copy = Unusable(Refusal(f"its data include a {kind.__name__}, which is not traced"))
-        elif is_pandas(value) and hasattr(value, "iloc"):
+        elif is_table(value):
             if id(value) not in self._tables:
                 self._tables[id(value)] = value, value.copy()
             copy = self._without_scratch(value, self._tables[id(value)][1])

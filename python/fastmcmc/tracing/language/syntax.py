@@ -23,7 +23,7 @@ def prepare(definition: ast.AST, class_name: str | None) -> None:
     """Give each function in the tree its `facts`, and rearrange its branches."""
     prefix = (class_name or "").lstrip("_")
     functions: list[Any] = []
-    for node in ast.walk(definition):
+    for node in ast.walk(_MatchAsIf().visit(definition)):
         if isinstance(node, ast.FunctionDef | ast.Lambda):
             functions.append(node)
         elif isinstance(node, ast.For | ast.While):
@@ -37,6 +37,42 @@ def prepare(definition: ast.AST, class_name: str | None) -> None:
             function.statements = function.body
             _push_last_return(function.body)
         function.facts = _gather_facts(function)
+
+
+class _MatchAsIf(ast.NodeTransformer):
+    """Turns `match` into a chain of `if`, unless a pattern takes its subject apart."""
+
+    def visit_Match(self, node: ast.Match) -> Any:
+        self.generic_visit(node)
+        name, chain = f"match:{node.lineno}", list[ast.stmt]()
+        for case in reversed(node.cases):
+            test = _pattern_test(case.pattern, ast.Name(name, ast.Load()))
+            if test is None:
+                return node
+            test = ast.BoolOp(ast.And(), [test, case.guard]) if case.guard else test
+            is_last = isinstance(test, ast.Constant)
+            chain = (
+                case.body
+                if is_last
+                else [ast.If(test, case.body, chain, lineno=case.pattern.lineno)]
+            )
+        return [ast.Assign([ast.Name(name, ast.Store())], node.subject, lineno=node.lineno), *chain]
+
+
+def _pattern_test(pattern: ast.pattern, subject: ast.expr) -> Any:
+    match pattern:
+        case ast.MatchValue(value):
+            return ast.Compare(subject, [ast.Eq()], [value])
+        case ast.MatchSingleton(value):
+            return ast.Compare(subject, [ast.Is()], [ast.Constant(value)])
+        case ast.MatchOr(patterns):
+            tests = [_pattern_test(each, subject) for each in patterns]
+            return ast.BoolOp(ast.Or(), tests) if all(tests) else None
+        case ast.MatchAs(None, None):
+            return ast.Constant(True)
+        case ast.MatchAs(None, str(name)):  # a tuple is true, whatever it holds
+            return ast.Tuple([ast.NamedExpr(ast.Name(name, ast.Store()), subject)], ast.Load())
+    return None
 
 
 def always_returns(block: list[ast.stmt]) -> bool:

@@ -34,6 +34,21 @@ def multiply(a: Symbol, b: Symbol) -> Symbol:
     return bilinear(_times, a, b)
 
 
+def as_real_matrix(matrix: Symbol) -> Value:
+    """A complex matrix, or each in a stack, as the real one [[re, -im], [im, re]]."""
+    if type(matrix) is not Complex:
+        return matrix
+    real, imag, negated = graph.flat_indices((3, *graph.shape_of(matrix.real)))
+    places = np.block([[real, negated], [imag, real]])
+    return graph.take(graph.concatenate([*matrix, -matrix.imag]), places)
+
+
+def first_columns(matrix: Value, count: int) -> Complex:
+    """Back from that form."""
+    halves = np.split(graph.flat_indices(graph.shape_of(matrix))[..., :count], 2, axis=-2)
+    return Complex(*(graph.take(matrix, places) for places in halves))
+
+
 def _divide(a: Complex, b: Complex) -> Complex:
     if _is_zero(b.imag):
         return Complex(a.real / b.real, a.imag / b.real)

@@ -1,5 +1,6 @@
 """The distributions of scipy.stats, frozen or not."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,10 @@ import scipy
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
-from fastmcmc.tracing.graph import Value, apply, exp, log, where
+from fastmcmc.tracing.graph import Value, exp, log, where
 from fastmcmc.tracing.library import multivariate
 from fastmcmc.tracing.library.families import FAMILIES, LOG_TAILS, MEANS, all_of, is_whole
-from fastmcmc.tracing.library.registry import Rule, call_library
+from fastmcmc.tracing.library.registry import NoRule, Rule, call_library
 from fastmcmc.tracing.library.stand_ins import ADAPTERS, StandIn
 from fastmcmc.tracing.purity import OBJECT_METHODS, is_distribution
 from fastmcmc.tracing.values.traced import real_symbol
@@ -39,12 +40,23 @@ def _build(distribution: Any, name: str, method: str, *args: Any, **kwargs: Any)
         return result if method.startswith("log") else exp(result)
     if (name, method) in LOG_TAILS:
         return LOG_TAILS[name, method](z, *shapes) + spoiled
-    if (name, method) == ("norm", "ppf"):
-        return apply(scipy.special.ndtri, x) * scale + loc + spoiled
-    if getattr(family, method.removeprefix("log"), None) is None:
-        _refuse(name, method)
     tail = getattr(family, method.removeprefix("log"))(z, *shapes) + spoiled
     return log(tail) if method.startswith("log") else tail
+
+
+def _is_listed(name: str, method: str) -> bool:
+    if name not in FAMILIES or method == "mean":
+        return name in MEANS
+    has_tail = getattr(FAMILIES[name], method.removeprefix("log"), None) is not None
+    return method.endswith(("pdf", "pmf")) or has_tail or (name, method) in LOG_TAILS
+
+
+class Unlisted(Refusal):
+    """A method has traced arguments and no rule, so SciPy's own formula is all that is left."""
+
+    def __init__(self, label: str, *call: Any) -> None:
+        super().__init__(f"{label} is not traced")
+        self.call = call
 
 
 class Distribution(StandIn):
@@ -57,25 +69,18 @@ class Distribution(StandIn):
 
     def call(self, name: str, args: Any, kwargs: Any) -> Any:
         distribution = self.distribution
-        family = type(distribution).__name__.removesuffix("_gen")
+        family = getattr(distribution, "name", type(distribution).__name__.removesuffix("_gen"))
         args, kwargs = [*args, *self.args], self.kwargs | kwargs
         if "x" in kwargs or "k" in kwargs:
             args.insert(0, kwargs.pop("x") if "x" in kwargs else kwargs.pop("k"))
         known = multivariate.RULES.get((family, name))
-        if known is None:
-            if family not in FAMILIES:
-                known = Rule(lambda *_, **__: _refuse(family, name))
-            else:
-                known = Rule(
-                    lambda *a, **k: _build(distribution, family, name, *a, **k), elementwise=True
-                )
-        return call_library(
-            f"scipy.stats.{family}.{name}", getattr(distribution, name), args, kwargs, known
-        )
-
-
-def _refuse(family: str, method: str) -> None:
-    raise Refusal(f"scipy.stats.{family}.{method} is not traced")
+        if known is None and _is_listed(family, name):
+            known = Rule(functools.partial(_build, distribution, family, name), elementwise=True)
+        label = f"scipy.stats.{family}.{name}"
+        try:
+            return call_library(label, getattr(distribution, name), args, kwargs, known)
+        except NoRule:
+            raise Unlisted(label, distribution, name, args, kwargs) from None
 
 
 def freeze(distribution: Any, args: Any, kwargs: Any) -> Distribution:

@@ -11,6 +11,7 @@ from fastmcmc.tracing import graph
 from fastmcmc.tracing.graph import Value, apply, where
 from fastmcmc.tracing.library.registry import Rule, call_library, rule
 from fastmcmc.tracing.library.shapes import nonzero
+from fastmcmc.tracing.library.ufuncs import require_positive
 from fastmcmc.tracing.purity import is_pandas
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.control import current
@@ -152,3 +153,25 @@ def _math_isclose(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0
     a, b = real_symbol(a), real_symbol(b)
     limit = graph.maximum(constant(rel_tol) * graph.maximum(abs(a), abs(b)), constant(abs_tol))
     return either(both(abs(a - b) <= limit, graph.isfinite(a - b)), graph.equal(a, b))
+
+
+@rule("scipy.special.lambertw", elementwise=True)
+def _lambert(z: Any) -> Symbol:
+    require_positive(z)
+    return symbols.as_complex(apply(scipy.special.wrightomega, graph.log(real_symbol(z))))
+
+
+@rule("scipy.special.spherical_jn", elementwise=True)
+def _spherical_bessel(n: Any, z: Any) -> Value:
+    """The upward recurrence where it is stable, as in SciPy, and else the power series."""
+    if np.ndim(constant(n)) or n not in range(16):
+        raise TypeError("it is traced for one order from 0 to 15")
+    x, order = real_symbol(z), int(n)
+    before, far = apply(np.cos, x) / x, apply(np.sin, x) / x
+    for k in range(order):
+        before, far = far, (2 * k + 1) / x * far - before
+    near: Value = 1.0
+    for k in range(10 + 2 * order, 0, -1):
+        near = 1.0 - near * graph.square(x) * (1 / (2 * k * (2 * order + 2 * k + 1)))
+    near = near * x**order / math.prod(range(1, 2 * order + 2, 2))
+    return where(abs(x) > max(order, 0.5), where(abs(x) < np.inf, far, 0.0), near)

@@ -9,7 +9,7 @@ import scipy
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.graph import Value, apply, exp, log, log1p, square, where
-from fastmcmc.tracing.values.symbols import both, negation
+from fastmcmc.tracing.values.symbols import both, either, negation
 
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _LOG_2, _LOG_PI = math.log(2), math.log(math.pi)
@@ -55,6 +55,10 @@ def _log_normal_mass(a: Value, b: Value) -> Value:
     """Of an interval, mirrored into the left tail, where it is accurate."""
     low, high = where(a > 0, -b, a), where(a > 0, -a, b)
     return log_ndtr(high) + log(-apply(np.expm1, log_ndtr(low) - log_ndtr(high)))
+
+
+def _normal_share(low: Value, high: Value, a: Value, b: Value) -> Value:
+    return where(high <= low, 0.0, exp(_log_normal_mass(low, high) - _log_normal_mass(a, b)))
 
 
 def _student(z: Value, df: Value) -> Value:
@@ -109,6 +113,13 @@ FAMILIES = {
         lambda z, a, b: -0.5 * square(z) - (_LOG_ROOT_TAU + _log_normal_mass(a, b)),
         lambda z, a, b: both(z >= a, z <= b),
         lambda a, b: a < b,
+        cdf=lambda z, a, b: _normal_share(a, graph.minimum(z, b), a, b),
+        sf=lambda z, a, b: _normal_share(graph.maximum(z, a), b, a, b),
+    ),
+    "triang": Family(
+        lambda z, c: log(2 * where(either(z < c, graph.equal(c, 1.0)), z / c, (1 - z) / (1 - c))),
+        _unit,
+        _chance,
     ),
     "skewnorm": Family(
         lambda z, a: _LOG_2 - _LOG_ROOT_TAU - 0.5 * square(z) + log_ndtr(a * z),

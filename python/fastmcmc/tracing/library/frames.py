@@ -6,6 +6,7 @@ import numpy as np
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
+from fastmcmc.tracing.graph import Value
 from fastmcmc.tracing.library.registry import call_on_constants, rule
 from fastmcmc.tracing.library.stand_ins import StandIn
 from fastmcmc.tracing.purity import is_pandas, words
@@ -28,6 +29,75 @@ def _series(function: Any, data: Any, index: Any = None, name: Any = None) -> An
         raise TypeError("its data have labels")
     value = function(np.array(concrete(data)), index=constant(index), name=constant(name))
     return wrap(value, real_symbol(data))
+
+
+def rearranged_series(function: Any, series: Any, *args: Any, **kwargs: Any) -> Any:
+    """For a method that only moves the elements about, and fills any gaps with NaN."""
+    if "fill_value" in kwargs or len(args) > 1 or series.value.ndim != 1:
+        raise TypeError("it is traced for a Series, with its usual arguments")
+    data, terms = series.value, real_symbol(series)
+    value = function(data, *constant(args), **constant(kwargs))
+    places = function(type(data)(np.arange(1, len(data) + 1), data.index), *args, **kwargs)
+    if np.ndim(value) > 1 or value.dtype.kind not in "bif":
+        raise TypeError("it does not give a Series of numbers")
+    places = np.nan_to_num(np.asarray(places, dtype=float)).astype(int)
+    return wrap(value, graph.take(graph.concatenate([np.nan, terms]), places))
+
+
+for _name in words("shift head tail reindex sort_index reset_index"):
+    rule(f"pandas.{_name}", direct=True)(rearranged_series)
+
+
+@rule("pandas.diff", series=True)
+def _difference(series: Any, periods: int = 1) -> Value:
+    earlier = rearranged_series(type(series.value).shift, series, periods)
+    if series.value.dtype.kind == "b":
+        raise TypeError("it is boolean")
+    return real_symbol(series) - real_symbol(earlier)
+
+
+@rule("pandas.fillna", series=True)
+def _fill_gaps(series: Any, value: Any) -> Value:
+    terms = real_symbol(series)
+    return graph.where(graph.isnan(terms), _beside(series, value), terms)
+
+
+@rule("pandas.dropna", direct=True)
+def _drop_gaps(function: Any, series: Any) -> Any:
+    known = wrap(series.value.notna(), ~graph.isnan(real_symbol(series)))
+    return arrays.get_item(series, known)
+
+
+@rule("pandas.where", series=True)
+def _where(series: Any, cond: Any, other: Any = np.nan) -> Value:
+    return graph.where(_beside(series, cond), real_symbol(series), _beside(series, other))
+
+
+@rule("pandas.mask", series=True)
+def _mask(series: Any, cond: Any, other: Any = np.nan) -> Value:
+    return graph.where(_beside(series, cond), _beside(series, other), real_symbol(series))
+
+
+def _beside(series: Any, other: Any) -> Value:
+    """An argument whose elements meet those of a Series in order."""
+    data, given = concrete(series), concrete(other)
+    is_foreign = is_pandas(given) and not given.index.equals(data.index)
+    if is_foreign or type(given) is dict or data.ndim != 1 or data.dtype != float:
+        raise TypeError("it is traced for a Series of floats, and arguments with its labels")
+    return real_symbol(other)
+
+
+@rule("pandas.map", series=True)
+def _look_up(series: Any, table: Any) -> Value:
+    """Constant keys, in a dict or a Series of traced values."""
+    if type(table) is dict:
+        terms = real_symbol(list(table.values()))
+        numbered = dict(zip(table, range(1, len(table) + 1), strict=True))
+    else:
+        terms = real_symbol(table)
+        numbered = type(table.value)(np.arange(1, terms.size + 1), table.value.index)
+    places = np.nan_to_num(np.asarray(constant(series).map(numbered), dtype=float)).astype(int)
+    return graph.take(graph.concatenate([np.nan, terms]), places)
 
 
 def is_frame(value: Any) -> bool:

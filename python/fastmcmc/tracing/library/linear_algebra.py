@@ -11,8 +11,14 @@ import scipy
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.graph import Value, shape_of, where
-from fastmcmc.tracing.library.complex_numbers import bilinear, multiply
+from fastmcmc.tracing.library.complex_numbers import (
+    as_real_matrix,
+    bilinear,
+    first_columns,
+    multiply,
+)
 from fastmcmc.tracing.library.registry import Failures, rule
+from fastmcmc.tracing.library.spectra import singular_values
 from fastmcmc.tracing.purity import is_pandas
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.arrays import same_mask
@@ -167,28 +173,14 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     if constant(ord) in (None, "fro") or (ord == 2 and is_vector):
         squares = sum(map(graph.square, symbol if type(symbol) is Complex else [symbol]))
         return graph.sqrt(graph.reduce(np.add, squares, axis, keepdims))
+    if ord in (2, "nuc") and axis is None and not keepdims:
+        values = singular_values(x)
+        return graph.element(values, 0) if ord == 2 else graph.total(values)
     if not is_vector or ord <= 0:
         raise TypeError(f"its order is {ord}")
     if ord == np.inf:
         return graph.reduce(np.maximum, abs(real_symbol(x)), axis, keepdims)
     return graph.reduce(np.add, abs(real_symbol(x)) ** ord, axis, keepdims) ** (1 / ord)
-
-
-@rule("numpy.linalg.lstsq")
-def _least_squares(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, ...]:
-    """With a constant matrix, the solution is linear in `b`."""
-    matrix, data = np.asarray(constant(a), dtype=float), real_symbol(b)
-    if constant(rcond) not in (None, -1) or np.linalg.cond(matrix) > 1e6:
-        raise TypeError("it is traced for well-conditioned matrices")
-    solution = graph.matmul(np.linalg.pinv(matrix), data)
-    misfit = graph.reduce(np.add, graph.square(data - graph.matmul(matrix, solution)), 0)
-    is_tall = matrix.shape[0] > matrix.shape[1]
-    return (
-        solution,
-        graph.reshape(misfit, shape_of(data)[1:] or (1,)) if is_tall else None,
-        None,
-        None,
-    )
 
 
 @rule("numpy.linalg.matrix_power")
@@ -202,9 +194,8 @@ def _matrix_power(a: Any, n: int) -> Symbol:
     return bilinear(graph.matmul, square, symbol_of(a)) if n % 2 else square
 
 
-def _stacked(function: Any, a: Any, *others: Any) -> Any:
+def _stacked(function: Any, matrix: Value, *others: Any) -> Any:
     """`function` of a matrix, for each one in a stack."""
-    matrix = real_symbol(a)
     stack = shape_of(matrix)[:-2]
     if not stack:
         return function(matrix, *others)
@@ -224,7 +215,7 @@ def not_finite(check: bool, *arrays: Any) -> Failures:
 
 
 def _singular(a: Any, *_: Any) -> Failures:
-    return [(any_of(_stacked(graph.is_singular, a)), LinAlgError)]
+    return [(any_of(_stacked(graph.is_singular, as_real_matrix(symbol_of(a)))), LinAlgError)]
 
 
 def _factor(matrix: Value, lower: bool) -> Value:
@@ -236,13 +227,15 @@ def _factor(matrix: Value, lower: bool) -> Value:
 def _indefinite(a: Any, *, upper: bool = False) -> Failures:
     # Whether a NaN in the matrix is an error differs between builds of LAPACK.
     current().assume(any_of(graph.isnan(real_symbol(a))), False)
-    failed = _stacked(lambda m: graph.cholesky(graph.transpose(m) if upper else m)[1], a)
+    failed = _stacked(
+        lambda m: graph.cholesky(graph.transpose(m) if upper else m)[1], real_symbol(a)
+    )
     return [(any_of(failed), LinAlgError)]
 
 
 @rule("numpy.linalg.cholesky", fails=_indefinite)
 def _cholesky(a: Any, *, upper: bool = False) -> Value:
-    return _stacked(lambda matrix: _factor(matrix, not upper), a)
+    return _stacked(lambda matrix: _factor(matrix, not upper), real_symbol(a))
 
 
 def _scipy_indefinite(a: Any, lower: bool = False, *, check_finite: bool = True) -> Failures:
@@ -292,8 +285,17 @@ def _solve_triangular(
 
 
 @rule("numpy.linalg.solve", fails=_singular)
-def _solve(a: Any, b: Any) -> Value:
-    return _stacked(graph.solve, a, real_symbol(b))
+def _solve(a: Any, b: Any) -> Symbol:
+    matrix, right = symbol_of(a), symbol_of(b)
+    if type(matrix) is not Complex:
+        return each_part(lambda part: _stacked(graph.solve, matrix, part), right)
+    if len(symbols.shape_of(right)) == 1:
+        return rearranged(
+            _solve(a, Traced(None, rearranged(right, lambda i: i[:, None]))), lambda i: i[..., 0]
+        )
+    halves = graph.flat_indices((2, *symbols.shape_of(right)))
+    both = graph.take(graph.concatenate(symbols.as_complex(right)), np.concatenate(halves, -2))
+    return first_columns(_stacked(graph.solve, as_real_matrix(matrix), both), halves.shape[-1])
 
 
 def _scipy_singular(
@@ -319,8 +321,10 @@ def _scipy_solve(
     return graph.solve(matrix, real_symbol(b))
 
 
-def _inverse(a: Any, *, check_finite: bool = True) -> Value:
-    return _stacked(graph.inverse, a)
+def _inverse(a: Any, *, check_finite: bool = True) -> Symbol:
+    if np.iscomplexobj(concrete(a)):
+        return _solve(a, np.eye(np.shape(concrete(a))[-1]))
+    return _stacked(graph.inverse, real_symbol(a))
 
 
 rule("numpy.linalg.inv", fails=_singular)(_inverse)
@@ -329,7 +333,7 @@ rule("scipy.linalg.inv", fails=_scipy_singular)(_inverse)
 
 @rule("numpy.linalg.slogdet")
 def _slogdet(a: Any) -> tuple[Value, Value]:
-    return tuple(_stacked(lambda m, k=k: graph.slogdet(m)[k], a) for k in (0, 1))
+    return tuple(_stacked(lambda m, k=k: graph.slogdet(m)[k], real_symbol(a)) for k in (0, 1))
 
 
 def _det(a: Any, *, check_finite: bool = True) -> Value:
@@ -342,9 +346,9 @@ rule("scipy.linalg.det", fails=lambda a, *, check_finite=True: not_finite(check_
 
 
 @rule("scipy.linalg.expm")
-def _expm(A: Any) -> Value:
+def _expm(A: Any) -> Symbol:
     """Scaling and squaring, with the [6/6] Padé approximant, on a path for each range of norms."""
-    matrix = real_symbol(A)
+    matrix = as_real_matrix(symbol_of(A))
     norm = graph.reduce(np.maximum, graph.reduce(np.add, abs(matrix), 0))
     most = 4 * math.ceil(math.log2(max(2.0 * np.abs(concrete(A)).sum(0).max(), 2.0)) / 4) + 4
     current().assume(norm <= 2.0 ** (most - 1), True)
@@ -359,7 +363,7 @@ def _expm(A: Any) -> Value:
     result = graph.solve(bottom, top)
     for k in range(most):
         result = where(squarings > k, graph.matmul(result, result), result)
-    return result
+    return first_columns(result, matrix.shape[0] // 2) if np.iscomplexobj(concrete(A)) else result
 
 
 @rule("cross")

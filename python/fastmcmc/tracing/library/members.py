@@ -7,8 +7,8 @@ import numpy as np
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Raised, Refusal
-from fastmcmc.tracing.library.frames import Groups, as_table, is_frame
-from fastmcmc.tracing.library.registry import RULES, NoRule, call_library, call_on_constants
+from fastmcmc.tracing.library.frames import Groups, as_table, is_frame, rearranged_series
+from fastmcmc.tracing.library.registry import RULES, NoRule, Rule, call_library, call_on_constants
 from fastmcmc.tracing.library.shapes import as_array, real_part
 from fastmcmc.tracing.library.stand_ins import ADAPTERS, StandIn
 from fastmcmc.tracing.library.ufuncs import call_ufunc
@@ -85,7 +85,7 @@ def get_attribute(owner: Any, name: str, method: Callable[[Any, str], Any]) -> A
     if name == "values":
         return as_array(owner)
     if name == "iloc" and data.ndim == 1:
-        return _Positions(as_array(owner))
+        return _Positions(owner)
     if name == "index" and owner.mask is None:
         return value
     raise Refusal(f"the attribute {name!r} of a traced {describe(owner)} is not supported")
@@ -114,9 +114,12 @@ class _Positions(StandIn):
         self.array = array
 
     def call(self, name: str, args: Any, kwargs: Any) -> Any:
-        if not isinstance(concrete(args[0]), int | np.integer):
-            raise Refusal("`iloc` of a traced Series is traced only for one position")
-        return arrays.get_item(self.array, args[0])
+        if isinstance(concrete(args[0]), int | np.integer):
+            return arrays.get_item(as_array(self.array), args[0])
+        moving = Rule(rearranged_series, direct=True)
+        return call_library(
+            "Series.iloc", lambda x, key: x.iloc[key], (self.array, *args), {}, moving
+        )
 
 
 def get_item(owner: Any, key: Any) -> Any:

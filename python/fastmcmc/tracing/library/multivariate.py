@@ -139,6 +139,24 @@ def _multinomial(x: Any, n: Any, p: Any) -> Value:
     return graph.apply(scipy.special.gammaln, trials + 1) + graph.reduce(np.add, terms, -1)
 
 
+def _wishart(x: Any, df: Any, scale: Any, *, is_inverse: bool = False) -> Value:
+    point, freedom, matrix = real_symbol(x), real_symbol(df), real_symbol(scale)
+    size = shape_of(point)[0]
+    if not shape_of(point) == shape_of(matrix) == (size, size):
+        raise TypeError("it is traced for one matrix, with a matrix as the scale")
+    (top, top_fails), (bottom, bottom_fails) = map(
+        graph.cholesky, (matrix, point) if is_inverse else (point, matrix)
+    )
+    is_symmetric = abs(point - graph.transpose(point)) <= 1e-13 * graph.total(abs(point))
+    is_valid = both(graph.reduce(np.logical_and, is_symmetric), freedom > size - 1)
+    current().assume(both(is_valid, negation(either(top_fails, bottom_fails))), True)
+    above, below = (graph.total(graph.log(rearranged(f, np.diagonal))) for f in (top, bottom))
+    gammas = graph.total(graph.apply(scipy.special.gammaln, (freedom - np.arange(size)) / 2))
+    norm = gammas + size * (freedom * math.log(2) + (size - 1) * math.log(math.pi) / 2) / 2
+    spread = graph.total(graph.square(graph.solve_triangular(bottom, top))) / 2
+    return freedom * (above - below) - (size + 1) * (below if is_inverse else above) - spread - norm
+
+
 def freeze(distribution: Any) -> Any:
     """Freezing a normal checks its covariance, so the exception comes here."""
     if "seed" in distribution.kwargs:
@@ -152,6 +170,8 @@ for _family, _method, _build, _fails in (
     ("multivariate_normal", "pdf", _normal, _normal_failures),
     ("multivariate_t", "pdf", _student, None),
     ("dirichlet", "pdf", _dirichlet, _dirichlet_failures),
+    ("wishart", "pdf", _wishart, None),
+    ("invwishart", "pdf", functools.partial(_wishart, is_inverse=True), None),
     ("multinomial", "pmf", _multinomial, None),
 ):
     RULES[_family, f"log{_method}"] = Rule(_build, _fails)

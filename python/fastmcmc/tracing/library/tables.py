@@ -7,5 +7,6 @@ from fastmcmc.tracing.library import (  # noqa: F401
     linear_algebra,
     reductions,
     shapes,
+    spectra,
     ufuncs,
 )

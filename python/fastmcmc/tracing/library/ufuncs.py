@@ -30,6 +30,7 @@ from fastmcmc.tracing.values.traced import (
     PYTHON_NUMBERS,
     Traced,
     concrete,
+    constant,
     current_form,
     may_be_integer,
     real_symbol,
@@ -146,6 +147,8 @@ def _build(ufunc: np.ufunc, *operands: Any) -> Symbol:
         parts = _aligned(operands, parts)
     if ufunc.__name__ == "wofz":
         return _line_shape(symbols.as_complex(parts[0]), np.min(np.imag(values[0])))
+    if ufunc.__name__ in ("hankel1", "hankel2"):
+        return _hankel(operands[0], operands[1], 1.0 if ufunc.__name__ == "hankel1" else -1.0)
     if Complex in map(type, parts):
         if ufunc not in COMPLEX_UFUNCS:
             raise Refusal(f"{ufunc.__name__} is not traced for complex values")
@@ -171,6 +174,23 @@ def _build(ufunc: np.ufunc, *operands: Any) -> Symbol:
         if ufunc in (np.power, np.multiply) or loop[-1] != np.int64:
             require_range(result, 0, loop[-1])
     return result
+
+
+def require_positive(x: Any) -> None:
+    if not np.all(np.real(concrete(x)) > 0) and not current().blocker():
+        raise TypeError("it is traced for positive numbers")
+    current().assume(any_of(negation(real_symbol(x) > 0)), False)
+
+
+def _hankel(order: Any, x: Any, sign: float) -> Complex:
+    """For other orders, the real functions take longer than SciPy's complex one."""
+    if np.ndim(constant(order)) or order not in range(16):
+        raise TypeError("it is traced for one order from 0 to 15")
+    require_positive(x)
+    real, imag = (
+        graph.apply(f, float(order), real_symbol(x)) for f in (scipy.special.jv, scipy.special.yn)
+    )
+    return Complex(real, sign * imag)
 
 
 def _line_shape(z: Complex, lowest: float) -> Complex:
