@@ -1,16 +1,13 @@
 """Gaussian processes against scikit-learn, GPy, george and tinygp, and Monte Carlo EM.
 
-python -m bench.gp [likelihood] [mauna_loa] [prediction] [memory] [monte_carlo_em]
+python -m bench.gp [likelihood] [mauna_loa] [monte_carlo_em]
 """
 
-import resource
-import subprocess
 import sys
 import time
 import warnings
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 from threadpoolctl import threadpool_limits
@@ -19,9 +16,6 @@ from bench.timing import format_time, print_ratios, print_table, time_calls
 from fastmcmc import gp
 
 SCALES, VARIANCE, NOISE = np.array([0.4, 0.5, 0.6, 0.7, 0.8]), 1.3, 0.1
-PROCESS = gp.GaussianProcess(
-    gp.SquaredExponential(variance=VARIANCE, length_scale=SCALES), noise_variance=NOISE, mean=0
-)
 
 
 def observations(count):
@@ -30,27 +24,27 @@ def observations(count):
     return X, np.sin(3 * X).sum(axis=1) + 0.3 * random.normal(size=count)
 
 
-# Each of these gives (value alone, value with gradient) as calls. All but ours hold their data.
+def process():
+    covariance = gp.SquaredExponential(variance=VARIANCE, length_scale=SCALES)
+    return gp.GaussianProcess(covariance, noise_variance=NOISE, mean=0)
 
 
-def fastmcmc_calls(X, y):
-    return (
-        lambda: PROCESS.log_marginal_likelihood(X, y),
-        lambda: PROCESS.log_marginal_likelihood(X, y, gradient=True),
-    )
+# Each of these gives a call for the value and gradient. The peers hold their data; ours starts from
+# nothing each time.
 
 
-def scikit_learn_calls(X, y):
+def fastmcmc_call(X, y):
+    return lambda: process().log_marginal_likelihood(X, y, gradient=True)
+
+
+def scikit_learn_call(X, y):
     kernel = sk.ConstantKernel(VARIANCE) * sk.RBF(SCALES) + sk.WhiteKernel(NOISE)
     model = GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(X, y)
     theta = model.kernel_.theta
-    return (
-        lambda: model.log_marginal_likelihood(theta, clone_kernel=False),
-        lambda: model.log_marginal_likelihood(theta, eval_gradient=True, clone_kernel=False),
-    )
+    return lambda: model.log_marginal_likelihood(theta, eval_gradient=True, clone_kernel=False)
 
 
-def gpy_calls(X, y):
+def gpy_call(X, y):
     import GPy
 
     kernel = GPy.kern.RBF(len(SCALES), VARIANCE, SCALES, ARD=True)
@@ -61,24 +55,24 @@ def gpy_calls(X, y):
         model.optimizer_array = position
         return model.log_likelihood(), model.gradient
 
-    return None, both  # it always computes the gradient
+    return both
 
 
-def george_calls(X, y):
+def george_call(X, y):
     import george
 
     inputs = len(SCALES)
     kernel = VARIANCE * george.kernels.ExpSquaredKernel(SCALES**2, ndim=inputs)
     model = george.GP(kernel, white_noise=np.log(NOISE), fit_white_noise=True)
 
-    def value():
+    def both():
         model.compute(X)
-        return model.log_likelihood(y)
+        return model.log_likelihood(y), model.grad_log_likelihood(y)
 
-    return value, lambda: (value(), model.grad_log_likelihood(y))
+    return both
 
 
-def tinygp_calls(X, y):
+def tinygp_call(X, y):
     import jax
     import tinygp
 
@@ -90,47 +84,25 @@ def tinygp_calls(X, y):
         return tinygp.GaussianProcess(kernel, X / sizes[1:-1], diag=sizes[-1]).log_probability(y)
 
     arguments = jax.device_put((np.log([VARIANCE, *SCALES, NOISE]), X, y))
-    alone, both = jax.jit(value), jax.jit(jax.value_and_grad(value))
-    return (
-        lambda: alone(*arguments).block_until_ready(),
-        lambda: jax.block_until_ready(both(*arguments)),
-    )
-
-
-def factorisation_call(X):
-    """`dpotrf` in place on the lower triangle, and the copy that it needs before each run."""
-    matrix = np.asfortranarray(PROCESS.covariance_matrix(X) + NOISE * np.eye(len(X)))
-    work = matrix.copy(order="F")
-
-    def refill():
-        work[:] = matrix
-
-    return lambda: (refill(), dpotrf(work, lower=True, clean=False, overwrite_a=True)), refill
+    both = jax.jit(jax.value_and_grad(value))
+    return lambda: jax.block_until_ready(both(*arguments))
 
 
 def likelihood():
     contenders = {
-        "fastmcmc": fastmcmc_calls,
-        "tinygp": tinygp_calls,
-        "GPy": gpy_calls,
-        "george": george_calls,
-        "scikit-learn": scikit_learn_calls,
+        "fastmcmc": fastmcmc_call,
+        "tinygp": tinygp_call,
+        "GPy": gpy_call,
+        "george": george_call,
+        "scikit-learn": scikit_learn_call,
     }
-    values, gradients = {}, {}
+    times = {}
     for count in (20, 100, 500, 2000):
-        X, y = observations(count)
-        calls = {name: make(X, y) for name, make in contenders.items()}
-        for name, (_, both) in calls.items():
-            np.testing.assert_allclose(both()[0], calls["fastmcmc"][0](), rtol=1e-5, err_msg=name)
-        alone = {name: pair[0] for name, pair in calls.items() if pair[0]}
-        alone["dpotrf"], alone["refill"] = factorisation_call(X)
-        times = values[f"n = {count:,}"] = time_calls(alone, seconds=0.1)
-        times["dpotrf"] -= times.pop("refill")
-        gradients[f"n = {count:,}"] = time_calls(
-            {name: pair[1] for name, pair in calls.items()}, seconds=0.1 + count * 1e-4
-        )
-    print_ratios("Value with gradient", gradients)
-    print_ratios("Value", values)
+        calls = {name: make(*observations(count)) for name, make in contenders.items()}
+        for name, call in calls.items():
+            np.testing.assert_allclose(call()[0], calls["fastmcmc"]()[0], rtol=1e-5, err_msg=name)
+        times[f"n = {count:,}"] = time_calls(calls, seconds=0.1 + count * 2e-4)
+    print_ratios("Value with gradient", times)
 
 
 def mauna_loa():
@@ -164,36 +136,6 @@ def mauna_loa():
     print_table(["", *calls], [["log likelihood", *(f"{call():.3f}" for call in calls.values())]])
 
 
-def prediction():
-    def times(count, points):
-        (X, y), new = observations(count), observations(points)[0]
-        fit = PROCESS.condition(X, y)
-        kernel = sk.ConstantKernel(VARIANCE) * sk.RBF(SCALES)
-        model = GaussianProcessRegressor(kernel, alpha=NOISE, optimizer=None).fit(X, y)
-        calls = {
-            "fastmcmc": lambda: fit.predict(new, return_std=True),
-            "scikit-learn": lambda: model.predict(new, return_std=True),
-        }
-        return time_calls(calls, seconds=0.1)
-
-    sizes = [(50, 1), (50, 1000), (500, 1), (500, 1000), (2000, 1000)]
-    print_ratios("Mean and sd", {f"n = {n:,}, at {m:,}": times(n, m) for n, m in sizes})
-
-
-def memory_growth(count):
-    """The rise in this process's peak memory during one call, in n x n arrays."""
-    X, y = observations(count)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    PROCESS.log_marginal_likelihood(X, y, gradient=True)
-    return 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / (8 * count**2)
-
-
-def memory():
-    script = "from bench.gp import memory_growth; print(memory_growth(10_000))"
-    arrays = float(subprocess.check_output([sys.executable, "-c", script]))
-    print(f"n = 10,000 with gradient: {arrays:.2f} n x n arrays of memory\n")
-
-
 def monte_carlo_em(seeds=20):
     """Distances from the closed forms, in standard errors and in its own Monte Carlo errors."""
     from tests.empirical_bayes.test_em import CASES, run
@@ -217,9 +159,7 @@ def monte_carlo_em(seeds=20):
 
 
 def main(names=()):
-    parts = {
-        part.__name__: part for part in (likelihood, mauna_loa, prediction, memory, monte_carlo_em)
-    }
+    parts = {part.__name__: part for part in (likelihood, mauna_loa, monte_carlo_em)}
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         for name in names or parts:
             parts[name]()

@@ -111,6 +111,15 @@ def test_the_fit_does_not_depend_on_units(covariance, factor, shift):
     assert_allclose([(moved_mean - shift) / factor, moved_sd / factor], [mean, sd], atol=2e-3)
 
 
+@pytest.mark.parametrize("first", [0, 1990, 20_000])
+def test_a_line_is_found_far_from_its_origin(first):
+    x = first + np.linspace(0, 30, 60)
+    y = 0.3 * (x - first) + 0.5 * np.random.default_rng(0).normal(size=60)
+    fit = gp.GaussianProcess(gp.Linear()).fit(x, y)
+    assert_allclose(fit.predict(x), np.polyval(np.polyfit(x, y, 1), x), atol=0.05)
+    assert fit.predict(1e200, return_std=True)[1] == np.inf
+
+
 def test_restarts_leave_a_poor_optimum():
     x = np.linspace(0, 5, 60)
     y = np.sin(9 * x) + 0.1 * np.random.default_rng(0).normal(size=60)

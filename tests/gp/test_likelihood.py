@@ -176,10 +176,11 @@ def test_jitter_is_relative_and_reported_once(caplog):
     x, y = np.array([0.0, 0, 1]), np.array([1.0, 1, 2])
     values = []
     for scale in (1, 1e6):
-        covariance = gp.SquaredExponential(variance=scale**2, length_scale=1)
-        process = gp.GaussianProcess(covariance, noise_variance=0)
-        process.log_marginal_likelihood(x, scale * y)
-        values.append(process.log_marginal_likelihood(x, scale * y) + 3 * np.log(scale))
+        for length in (2, 1):
+            covariance = gp.SquaredExponential(variance=gp.Fixed(scale**2), length_scale=length)
+            process = gp.GaussianProcess(covariance, noise_variance=0)
+            value = process.log_marginal_likelihood(x, scale * y)
+        values.append(value + 3 * np.log(scale))
     assert_allclose(values[0], values[1], rtol=1e-5)
     assert [record.args[0] for record in caplog.records] == pytest.approx([1e-10, 1e2])
 

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -76,14 +77,13 @@ class GaussianProcess:
         noise, known = self._noise
         return Space(self.covariance, noise, Data.read(X, y, known), self.fixed_mean)
 
-    def _find_form(self) -> tuple[Hashable, Array, Any, float]:
+    @cached_property
+    def _form(self) -> tuple[Hashable, Array, Any, float]:
         """All that a workspace depends on; then the log starts, the known noise and the mean."""
         starts: list[float] = []
         noise, known = self._noise
         form = self.covariance.form(starts), form_of(noise, starts), known is None
-        found = form, np.log(starts), known, value_of(self.mean) or 0.0
-        vars(self)["_form"] = found
-        return found
+        return form, np.log(starts), known, value_of(self.mean) or 0.0
 
     def log_marginal_likelihood(
         self, X: Any, y: Any, *, gradient: bool = False, at: Any = None
@@ -94,7 +94,7 @@ class GaussianProcess:
         `at` gives other logarithms to evaluate at, in that order. Nothing is fitted: a mean of
         None counts as zero, and any other None as the value that `fit` would start from.
         """
-        form, position, known, mean = vars(self).get("_form") or self._find_form()
+        form, position, known, mean = self._form
         if type(X) is not np.ndarray:
             X = as_points(X, "X")
         key, keep = (form, X.shape), True
@@ -113,12 +113,11 @@ class GaussianProcess:
                 raise ValueError(
                     f"at must be the logarithms of {self.hyperparameter_names(X)}, got {at!r}"
                 )
-        likelihood.mean = mean
+        likelihood.mean, reported = mean, likelihood.posterior.jitter
         result = likelihood.at(position, gradient)
         if at is None and not (result[0] if gradient else result) > -math.inf:
             raise ValueError(NOT_FACTORISED)
-        if likelihood.posterior.jitter and "_reported" not in vars(self):
-            vars(self)["_reported"] = True
+        if likelihood.posterior.jitter and not reported:
             logger.warning(
                 "the covariance matrix is singular to rounding, so jitter of %.2g was added to "
                 "the noise variance",
@@ -198,7 +197,8 @@ class GaussianProcess:
         if fit.jitter > 1e-3 * data.variance > 0:
             logger.warning(
                 "the fit could only explain y with jitter of %.2g, which acts as noise; if the "
-                "data are noisy, let noise_variance be learnt",
+                "data are noisy, let noise_variance be learnt, and if a Linear covariance has its "
+                "origin far from X, move it nearer",
                 fit.jitter,
             )
         if not fit.converged:

@@ -147,21 +147,35 @@ class Space:
         if entry.field == "noise_variance":
             return [TYPICAL_NOISE * (self.data.variance or self.scale)]
         leaf, width = self._leaves[entry.leaf], entry.width
-        columns = list(leaf.inputs(self.data.X.shape[1]))
         if entry.field == "variance":
             scale = self.scale if entry.sets_scale else 1.0
-            if not isinstance(leaf, Linear):
-                return [scale]
-            gaps = self.data.X[:, columns] - per_input(leaf.origin, "origin", width)
-            squares = np.mean(gaps**2, axis=0)
-            return scale / width / np.where(squares, squares, 1)
+            return scale / width / self._squares(leaf) if isinstance(leaf, Linear) else [scale]
         if entry.field == "period":
             return per_input(value_of(entry.given), "period", width)
         if entry.field == "alpha":
             return [1.0]
         if isinstance(leaf, Periodic):
             return [math.sqrt(width)] * width
-        return np.sqrt(0.5 * width * self.data.input_variances[columns])
+        return np.sqrt(0.5 * width * self.data.input_variances[self._inputs(leaf)])
+
+    def _inputs(self, leaf: Leaf) -> list[int]:
+        return list(leaf.inputs(self.data.X.shape[1]))
+
+    def _squares(self, leaf: Linear) -> Array:
+        """The mean squared distance of each of its inputs from the origin."""
+        X = self.data.X[:, self._inputs(leaf)]
+        squares = np.mean((X - per_input(leaf.origin, "origin", X.shape[1])) ** 2, axis=0)
+        return np.where(squares, squares, 1)
+
+    def _role(self, entry: Entry) -> Role:
+        role = ROLES[entry.field]
+        if entry.field != "variance" or not isinstance(leaf := self._leaves[entry.leaf], Linear):
+            return role
+        # Far from the origin, as years are, a mean or a constant can offset a much steeper slope.
+        spreads = self.data.input_variances[self._inputs(leaf)]
+        steeper = max(1.0, (self._squares(leaf) / spreads).max())
+        limits, restarts = [(low, high * steeper) for low, high in (role.limits, role.restarts)]
+        return Role(limits, restarts, role.sigma)
 
     @cached_property
     def coordinates(self) -> list[Coordinate]:
@@ -173,7 +187,7 @@ class Space:
             low, high = rule.interval
             bounds = math.log(low) if low else -math.inf, math.log(high)
             found += [
-                Coordinate(next(starts), centre, *bounds, ROLES[entry.field], rule.prior)
+                Coordinate(next(starts), centre, *bounds, self._role(entry), rule.prior)
                 for centre in (logs if entry.shape else [sum(logs) / entry.width])
             ]
         return found

@@ -204,6 +204,7 @@ cdef class Posterior:
         cdef Py_ssize_t i, j, size = self.size, n = self.dimension, columns = side_columns(count)
         cdef double* sides = self.workspace.data
         cdef double* sums = sides + self.batch * (size + n)
+        cdef double prior
         if means != NULL:
             self.fill_cross(points, count, sides, columns)
             memset(sums, 0, columns * sizeof(double))
@@ -214,7 +215,8 @@ cdef class Posterior:
             solve(self.factor, size, self.stride, sides, columns, False)
             column_squares(sides, size, columns, sums)
             for j in range(count):
-                sds[j] = sqrt(max(0.0, self.prior_variance(points + j * n) - sums[j]))
+                prior = self.prior_variance(points + j * n)
+                sds[j] = sqrt(max(0.0, prior - sums[j])) if prior < INFINITY else INFINITY
         if sd_gradients != NULL:
             solve(self.factor, size, self.stride, sides, columns, True)
         for j in range(count if mean_gradients != NULL else 0):
