@@ -50,7 +50,7 @@ class Joint:
         space, values = self.site.space, []
         batch = max(1, BATCH_VALUES // len(self.point))
         for start in range(0, len(draws), batch):
-            points = np.tile(self.point, (len(draws[start : start + batch]), 1))
+            points = self.point[None].repeat(len(draws[start : start + batch]), axis=0)
             points[:, self.site.indices] = draws[start : start + batch]
             free = space.to_free(points)
             rows = self.evaluate(free, tolerant=tolerant)
@@ -107,8 +107,9 @@ class Joint:
         pilot, start = kept[:PILOT], kept[PILOT:]
         first = self.finite_values(start, advice)
         end, last = start.copy(), first.copy()
-        for _ in range(4 if self.cheap else 1):
-            proposed = end + self.steps(pilot, len(end))
+        rounds = 4 if self.cheap else 1
+        for steps in self.steps(pilot, rounds * len(end)).reshape(rounds, *end.shape):
+            proposed = end + steps
             values = self.values(proposed, tolerant=True)
             accepted = values - last > -self.rng.standard_exponential(len(end))
             end[accepted], last[accepted] = proposed[accepted], values[accepted]

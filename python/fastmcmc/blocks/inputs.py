@@ -14,6 +14,7 @@ from fastmcmc.notices import logger
 from fastmcmc.parameters.layout import Layout
 from fastmcmc.targets.functions import python_target
 from fastmcmc.targets.model import Model
+from fastmcmc.targets.returns import extras_layout
 from fastmcmc.tracing import NativeFailure, trace_model
 from mcmc_core.target import Target
 
@@ -39,16 +40,6 @@ class Input:
     def is_run(self) -> bool:
         """Whether its elements lie end to end."""
         return self.index.size > 0 and bool((np.diff(self.index) == 1).all())
-
-
-def as_model(function: Callable[..., Any], layout: Layout, point: Array) -> tuple[Model, Layout]:
-    """A model whose outputs are what `function` returns, and the layout of those."""
-
-    def as_outputs(parameters: Any) -> Any:
-        return 0.0, {"value": 1.0 * np.asarray(function(parameters))}
-
-    model = Model(as_outputs, layout)
-    return model, Layout({"value": np.shape(model(point)[1]["value"])}, is_dict=True)
 
 
 def traced_values(model: Model, outputs: Layout, point: Array) -> Target:
@@ -93,8 +84,11 @@ class Reader:
         return Input.constant(name, values)
 
     def from_function(self, name: str, function: Callable[..., Any]) -> Input:
-        layout = self.site.space.layout
-        model, outputs, target = *as_model(function, layout, self.point), None
+        def as_outputs(parameters: Any) -> Any:
+            return 0.0, {"value": 1.0 * np.asarray(function(parameters))}
+
+        model = Model(as_outputs, self.site.space.layout)
+        outputs, target = extras_layout(model(self.point), batched=False), None
         if self.trace:
             try:
                 target = traced_values(model, outputs, self.point)

@@ -76,11 +76,12 @@ class Unreadable(Exception):
 
 
 class Recorder(np.random.Generator):
-    """Notes the deviates that it hands out; or, given a `script`, hands out those instead."""
+    """Notes the deviates that it hands out; once it has a `script`, hands out those instead."""
 
-    def __init__(self, rng: np.random.Generator, script: list[Array] | None = None) -> None:
+    def __init__(self, rng: np.random.Generator) -> None:
         super().__init__(rng.bit_generator)
-        self.script, self.log_density = script, 0.0
+        self.script: list[Array] | None = None
+        self.log_density = 0.0
         self.deviates: list[Array] = []
         self.rooms: list[Array] = []
 
@@ -115,10 +116,12 @@ class Recording:
             raise Unreadable
 
     def replay(self, change: Any) -> Array:
-        parts = self.recorder.deviates
-        values = np.split(self.deviates + change, np.cumsum([part.size for part in parts[:-1]]))
-        script = [value.reshape(part.shape) for value, part in zip(values, parts, strict=True)]
-        return self.function(Recorder(self.rng, script))
+        values, script = self.deviates + change, []
+        for part in self.recorder.deviates:
+            script.append(values[: part.size].reshape(part.shape))
+            values = values[part.size :]
+        self.recorder.script = script
+        return self.function(self.recorder)
 
     def log_jacobian(self) -> tuple[float, bytes]:
         """The log determinant, and its signs, which change where the function folds over."""
@@ -128,7 +131,7 @@ class Recording:
             return self.replay(direction * nudges) - self.replay(-direction * nudges)
 
         weights, along = self.rng.uniform(-1, 1, size), change(np.ones(size))
-        if (np.abs(change(weights) - weights * along) <= NOISE * np.abs(along)).all():
+        if size == 1 or (np.abs(change(weights) - weights * along) <= NOISE * np.abs(along)).all():
             signs, logs, largest = np.sign(along), np.log(np.abs(along)).sum(), np.abs(along)
         elif size <= MOST_COUPLED:
             matrix = np.array([change(direction) for direction in np.eye(size)])

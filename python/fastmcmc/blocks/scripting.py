@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastmcmc.arguments import Array
-from fastmcmc.blocks.inputs import as_model, traced_values
+from fastmcmc.blocks.inputs import traced_values
 from fastmcmc.blocks.site import Site
 from fastmcmc.parameters.layout import Layout
+from fastmcmc.targets.model import joined_model
+from fastmcmc.targets.returns import extras_layout
 from fastmcmc.tracing import NativeFailure
 from mcmc_core.blocks.update import Update
 from mcmc_core.blocks.written import Deviate, Scripted
@@ -32,7 +34,6 @@ Trial = Callable[[Any, Any], tuple[Any, Array]]
 class Call(NamedTuple):
     kind: int
     shape: tuple[int, ...]
-    start: int  # among the deviates
 
 
 class Distributions:
@@ -92,7 +93,7 @@ class Distributions:
 def shape_of(size: Any, first: Any = 0.0, second: Any = 0.0) -> tuple[int, ...]:
     if size is None:
         return np.broadcast_shapes(np.shape(first), np.shape(second))
-    return tuple(np.ravel(size).astype(int).tolist())
+    return (size,) if type(size) is int else tuple(np.ravel(size).astype(int).tolist())
 
 
 def positive(scale: Any) -> Any:
@@ -110,31 +111,31 @@ class Rehearsal(Distributions):
 
     def __init__(self) -> None:
         self.calls: list[Call] = []
-        self.deviates = np.empty(0)
+        self.deviates: dict[str, Any] = {}
 
     def take(self, kind: int, shape: tuple[int, ...], gamma_shapes: Any = 1.0) -> Any:
-        self.calls.append(Call(kind, shape, len(self.deviates)))
-        if len(self.calls) > MOST_CALLS:
+        if len(self.calls) == MOST_CALLS:
             raise NativeFailure(f"it calls rng more than {MOST_CALLS} times")
-        deviates = np.broadcast_to(0.4 + (kind == GAMMA) * np.asarray(gamma_shapes), shape)
-        self.deviates = np.append(self.deviates, deviates)
-        return deviates.copy()[()]
+        typical = np.full(shape, 0.4 + (kind == GAMMA) * np.asarray(gamma_shapes))
+        self.deviates[str(len(self.calls))] = typical
+        self.calls.append(Call(kind, shape))
+        return typical.copy()[()]
 
 
 class Script(Distributions):
-    """Answers `calls` with `deviates`, and notes the shapes that each asked for."""
+    """Answers `calls` with `deviates`, and notes the gamma shapes that each asked for."""
 
-    def __init__(self, calls: tuple[Call, ...], deviates: Array) -> None:
-        self.calls, self.deviates = calls, deviates
-        self.gamma_shapes: list[Any] = []
+    def __init__(self, calls: tuple[Call, ...], deviates: dict[str, Any]) -> None:
+        self.calls, self.deviates, self.done = calls, deviates, 0
+        self.outputs: dict[str, Any] = {}
 
     def take(self, kind: int, shape: tuple[int, ...], gamma_shapes: Any = 1.0) -> Any:
-        done = len(self.gamma_shapes)
-        if done == len(self.calls) or (kind, shape) != self.calls[done][:2]:
+        if self.calls[self.done : self.done + 1] != ((kind, shape),):
             raise NativeFailure(VARYING)
-        self.gamma_shapes.append(np.ravel(gamma_shapes + np.zeros(shape)) if kind == GAMMA else [])
-        start = self.calls[done].start
-        return self.deviates[start : start + math.prod(shape)].reshape(shape)[()]
+        name, self.done = str(self.done), self.done + 1
+        if kind == GAMMA:
+            self.outputs[name] = gamma_shapes + np.zeros(shape)
+        return self.deviates[name]
 
 
 def fixed_stream() -> np.ndarray:
@@ -150,19 +151,20 @@ def scripted_updates(trial: Trial, site: Site, chains: int, point: Array) -> lis
         raise
     except Exception as error:
         raise NativeFailure(f"it uses rng in a way that is not traced ({error})") from None
-    calls, size = tuple(rehearsal.calls), layout.size
+    calls = tuple(rehearsal.calls)
 
-    def scripted(x: Array) -> Any:
-        script = Script(calls, x[size:])
-        log_chance, draw = trial(layout.unpack(x[:size]), script)
-        if len(script.gamma_shapes) < len(calls):
+    def scripted(parameters: Any, deviates: dict[str, Any]) -> Any:
+        script = Script(calls, deviates)
+        log_chance, draw = trial(parameters, script)
+        if script.done < len(calls):
             raise NativeFailure(VARYING)
         # Outputs beside a value of -inf would be undefined, so the chance is one of them.
-        return np.concatenate([*script.gamma_shapes, np.ravel(log_chance), draw])
+        return 0.0, {**script.outputs, "chance": log_chance, "draw": draw}
 
-    position = np.append(point, rehearsal.deviates)
-    model, outputs = as_model(scripted, Layout({"x": position.shape}), position)
-    function = traced_values(model, outputs, position)
+    drawn = Layout({name: x.shape for name, x in rehearsal.deviates.items()}, is_dict=True)
+    model = joined_model(scripted, {"parameter": layout, "deviates": drawn})
+    position = np.append(point, drawn.pack(rehearsal.deviates))
+    function = traced_values(model, extras_layout(model(position), batched=False), position)
     counts = [(call.kind, math.prod(call.shape)) for call in calls]
     updates: list[Update] = [Scripted(site, function.fork(1), counts) for _ in range(chains)]
     updates[0].sample(point, fixed_stream(), TRIAL_DRAWS)

@@ -9,7 +9,7 @@ from fastmcmc.arguments import Array
 from fastmcmc.parameters.layout import Layout
 from fastmcmc.parameters.space import Space
 from fastmcmc.targets.functions import python_target
-from fastmcmc.targets.model import Model
+from fastmcmc.targets.model import joined_model
 from fastmcmc.targets.returns import extras_layout
 from fastmcmc.tracing import NativeFailure, trace_model
 
@@ -32,22 +32,7 @@ class Joint:
         """`point` has the parameters of `layout`, then the hyperparameters of `space`."""
         self.space = space
         parts = {"parameter": layout, "hyperparameter": space.layout}
-        shapes: dict[str, tuple[int, ...]] = {}
-        keys: list[Any] = []
-        integers: set[str] = set()
-        for label, part in parts.items():
-            if part.is_dict:
-                keys.append({name: f"{label} {name}" for name in part.shapes})
-                shapes |= {f"{label} {name}": shape for name, shape in part.shapes.items()}
-                integers |= {f"{label} {name}" for name in part.integers}
-            else:
-                keys.append(label)
-                shapes[label] = (part.size,)
-
-        def joined(values: dict[str, Any]) -> Any:
-            return log_joint(pick(values, keys[0]), pick(values, keys[1]), *args, **kwargs)
-
-        model = Model(joined, Layout(shapes, True, frozenset(integers)))
+        model = joined_model(lambda x, prior: log_joint(x, prior, *args, **kwargs), parts)
         extras = extras_layout(model(point), batched=False)
         self.plain = python_target(model, extras, vectorized=False, gradient=None)
         self.target = (native and trace_model(model, point, extras).target) or self.plain
@@ -69,9 +54,3 @@ class Joint:
     def _values(self, draws: Array, hyperparameters: Array) -> Array:
         points = np.hstack([draws, np.repeat(hyperparameters, len(draws), axis=0)])
         return self.target(points)[:, points.shape[1]]
-
-
-def pick(values: dict[str, Any], keys: Any) -> Any:
-    if isinstance(keys, str):
-        return values[keys]
-    return {name: values[key] for name, key in keys.items()}
