@@ -101,7 +101,7 @@ def test_dirichlet_rows_from_labels_or_counts():
 
 
 @pytest.mark.parametrize("variance", [0.7, Y])
-@pytest.mark.parametrize("prior", [np.inf, [1, 4, 9], [[2, 1, 0], [1, 2, 1], [0, 1, 2]]])
+@pytest.mark.parametrize("prior", [np.inf, 0.3, [1, 4, 9], [[2, 1, 0], [1, 2, 1], [0, 1, 2]]])
 def test_regression_draws_its_posterior(variance, prior):
     design, mean = np.column_stack([np.ones(6), COUNTS, COUNTS**2]), np.array([1.0, 0, -1])
     inverse = np.linalg.inv(prior) if np.ndim(prior) == 2 else np.eye(3) / prior

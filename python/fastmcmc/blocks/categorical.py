@@ -21,7 +21,6 @@ class Categorical(Conjugate):
     """
 
     log_weights: Any
-    native = Update
 
     def arguments(self, reader: Reader) -> tuple[Any, ...]:
         reader.require("integer", wanted="Integer() parameters")
@@ -34,4 +33,4 @@ class Categorical(Conjugate):
                 f"last axis of log_weights must have an entry for each value; got {weights.shape}"
             )
         shape = (*reader.site.shape, values)
-        return [reader.spread(weights, shape, "the block and its values")], first, values
+        return Update, [reader.spread(weights, shape, "the block and its values")], first, values

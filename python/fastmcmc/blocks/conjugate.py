@@ -19,8 +19,6 @@ CONTINUOUS = ("real", "first", "increment")
 
 @dataclass(frozen=True, eq=False)
 class Conjugate(Block):
-    native: ClassVar[type[Update]]
-
     def __post_init__(self) -> None:
         """Data become private arrays, so that the block stays as it is and can be saved."""
         for name, given in vars(self).items():
@@ -29,11 +27,11 @@ class Conjugate(Block):
 
     @abstractmethod
     def arguments(self, reader: Reader) -> tuple[Any, ...]:
-        """Those of `native`, after the site and the family."""
+        """The core's class, and its arguments after the site and the family."""
 
     def updates(self, site: Site, chains: int, point: Array, trace: bool) -> list[Update]:
-        arguments = self.arguments(Reader(self, site, point, trace))
-        return [self.native(site, type(self).__name__, *arguments) for _ in range(chains)]
+        native, *arguments = self.arguments(Reader(self, site, point, trace))
+        return [native(site, type(self).__name__, *arguments) for _ in range(chains)]
 
     def verify(self, update: Update, joint: Joint) -> None:
         draws, log_densities = update.sample(joint.point, joint.stream, DRAWS)
@@ -50,6 +48,7 @@ class Elementwise(Conjugate):
     """Its elements are independent, given the other parameters."""
 
     groups: Any = None
+    native: ClassVar[type[Update]]
 
     @abstractmethod
     def inputs(self, reader: Reader) -> list[Input]:
@@ -66,7 +65,7 @@ class Elementwise(Conjugate):
                 order = np.argsort(labels, kind="stable")
                 observed = [replace(given, index=given.index[order]) for given in observed]
                 ends = np.searchsorted(labels[order], np.arange(size), side="right")
-        return inputs[:2] + observed + inputs[4:], len(groups.index), ends
+        return self.native, inputs[:2] + observed + inputs[4:], len(groups.index), ends
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -191,7 +190,6 @@ class DirichletCategorical(Conjugate):
     counts: Any = 1.0
     groups: Any = None
     prior_concentration: Any
-    native = Dirichlet
 
     def arguments(self, reader: Reader) -> tuple[Any, ...]:
         reader.require("simplex", "share", wanted="a Simplex()")
@@ -208,4 +206,5 @@ class DirichletCategorical(Conjugate):
         else:
             raise reader.error("give labels, or the counts of each category")
         observed = reader.observations(counts, labels, groups)
-        return [reader.prior("prior_concentration", least=0), *observed], len(observed[0].index)
+        prior = reader.prior("prior_concentration", least=0)
+        return Dirichlet, [prior, *observed], len(observed[0].index)

@@ -9,7 +9,10 @@ from fastmcmc.arguments import as_floats
 from fastmcmc.blocks.conjugate import CONTINUOUS, Conjugate
 from fastmcmc.blocks.inputs import Input, Reader
 from fastmcmc.ellipse import as_ellipse
-from mcmc_core.blocks.regression import Regression as Update
+from mcmc_core.blocks.regression import Regression as General
+from mcmc_core.blocks.regression import Ridge
+
+MOST_CONDITION = 1e8  # of the Gram matrix, for its small eigenvalues to be accurate
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,7 +30,6 @@ class Regression(Conjugate):
     variance: Any
     prior_mean: Any = 0.0
     prior_variance: Any
-    native = Update
 
     def arguments(self, reader: Reader) -> tuple[Any, ...]:
         reader.require(*CONTINUOUS)
@@ -47,4 +49,9 @@ class Regression(Conjugate):
             reader.spread(reader.read("observed"), design.shape[:1], "the design's rows"),
             reader.spread(variance, design.shape[:1], "the design's rows"),
         ]
-        return inputs, design, design.T @ design if variance.index.size == 1 else None, precision
+        gram = design.T @ design if variance.index.size == 1 else None
+        if gram is not None and prior.index.size == 1 and not precision.any():
+            values, vectors = np.linalg.eigh(gram)
+            if values[-1] < MOST_CONDITION * values[0]:
+                return Ridge, inputs, design, gram, precision, values, vectors
+        return General, inputs, design, gram, precision

@@ -228,14 +228,19 @@ cdef class Normal(Elementwise):
 
     cdef int combine(self) except -1 nogil:
         cdef Py_ssize_t j
-        cdef double prior, variance, mean, weight = 1 / at(&self.inputs[5], 0)
+        cdef Input means = self.inputs[0], variances = self.inputs[1]
+        cdef double prior = 0, variance, mean, weight = 1 / at(&self.inputs[5], 0)
+        cdef const double* sums = self.sums
+        cdef double* first = self.first
+        cdef double* second = self.second
         for j in range(self.size):
-            prior = 1 / at(&self.inputs[1], j)
-            variance = 1 / (prior + weight * self.sums[2 * j + 1])
-            mean = variance * (prior * at(&self.inputs[0], j) + weight * self.sums[2 * j])
+            if j == 0 or variances.index[j] != variances.index[j - 1]:
+                prior = 1 / at(&variances, j)
+            variance = 1 / (prior + weight * sums[2 * j + 1])
+            mean = variance * (prior * at(&means, j) + weight * sums[2 * j])
             if not (0 < variance < INFINITY and -INFINITY < mean < INFINITY):
                 self.improper("element {} has mean {:g} and variance {:g}", j, mean, variance)
-            self.first[j], self.second[j] = mean, sqrt(variance)
+            first[j], second[j] = mean, sqrt(variance)
         return 0
 
     cdef void fill(self, Stream* stream, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:

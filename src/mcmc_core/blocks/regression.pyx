@@ -3,12 +3,12 @@
 Rue (2001), "Fast sampling of Gaussian Markov random fields".
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.string cimport memcpy
 from scipy.linalg.cython_lapack cimport dpotrf
 
 from mcmc_core.blocks.inputs cimport CONSTANT, Conjugate, at
-from mcmc_core.random cimport Stream, normal
+from mcmc_core.random cimport Stream, fill_normal, normal
 from mcmc_core.vector.routines cimport add_rows, add_scaled, dot
 
 import numpy as np
@@ -96,3 +96,47 @@ cdef class Regression(Conjugate):
 
     cdef double log_density(self) noexcept nogil:
         return -0.5 * self.squares
+
+
+cdef class Ridge(Regression):
+    """With one prior variance and one for the observations, the precision has the eigenvectors of
+    `gram`, and is never factored. `centre` and `factor` are the means and deviations along those.
+    """
+
+    cdef const double* eigenvalues
+    cdef const double* columns
+    cdef const double* rows
+    cdef double* along
+
+    def __init__(self, site, family, inputs, design, gram, prior_precision, values, vectors):
+        super().__init__(site, family, inputs, design, gram, prior_precision)
+        self.eigenvalues, self.along = self.doubles(values), self.doubles(np.zeros(self.size + 8))
+        self.columns, self.rows = self.doubles(vectors), self.doubles(vectors.T)
+
+    cdef int prepare(self, const double* parameters) except -1 nogil:
+        cdef Py_ssize_t j, p = self.size
+        self.read(parameters)
+        if not self.projected_once:
+            self.project()
+        cdef double variance, prior = 1 / at(&self.inputs[1], 0)
+        cdef double weight = 1 / at(&self.inputs[3], 0)
+        for j in range(p):
+            self.drawn[j] = weight * self.projected[j] + prior * at(&self.inputs[0], j)
+            self.centre[j] = 0
+        add_rows(self.drawn, self.columns, self.centre, p, p)
+        for j in range(p):
+            variance = 1 / (weight * self.eigenvalues[j] + prior)
+            self.centre[j], self.factor[j] = variance * self.centre[j], sqrt(variance)
+            if not (variance > 0 and -INFINITY < self.centre[j] < INFINITY):
+                self.improper("its precision is singular, or its mean is not finite", 0, 0, 0)
+        return 0
+
+    cdef int draw(self, Stream* stream) except -1 nogil:
+        cdef Py_ssize_t j, p = self.size
+        cdef double* along = self.along
+        fill_normal(stream, along, p)
+        self.squares = dot(along, along, p)
+        for j in range(p):
+            along[j], self.drawn[j] = self.centre[j] + self.factor[j] * along[j], 0
+        add_rows(along, self.rows, self.drawn, p, p)
+        return 0
