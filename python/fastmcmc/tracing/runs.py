@@ -15,6 +15,7 @@ from fastmcmc.targets.model import Model
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import LibraryFailure, Raised, Refusal, Restart
 from fastmcmc.tracing.graph import Guard, Path, Value
+from fastmcmc.tracing.graph.node import without_collections
 from fastmcmc.tracing.language.interpreter import Interpreter
 from fastmcmc.tracing.language.outside import MAPPINGS, Outside
 from fastmcmc.tracing.values.arrays import open_buffer
@@ -93,7 +94,7 @@ class Runner:
             run.finish, run.flipped = self._finish, flipped
             token = CURRENT.set(run.control)
             try:
-                with np.errstate(all="ignore"):
+                with without_collections(), np.errstate(all="ignore"):
                     outcome = self._run(run, point)
             except Restart as restart:
                 self._guarded.update(restart.sites)

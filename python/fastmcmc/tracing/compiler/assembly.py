@@ -92,16 +92,17 @@ class _Assembler:
         self.loops: list[tuple[int, list[list[int]], np.ndarray]] = []
 
     def code(self, items: Sequence[Task | Loop], position: Node, results: Sequence[Node]) -> Code:
-        flat = [item.tasks if type(item) is Loop else (item,) for item in items]
-        for item, dying in zip(items, self._last_uses(flat, results), strict=True):
+        kept = {self.aliases[node][0] if node in self.aliases else node for node in results}
+        last = self._last_readers(items) | dict.fromkeys(kept)
+        for item in items:
             if isinstance(item, Loop):
                 self._loop(item)
+                self._release_operands(item.tasks, item, last)
             elif item[3] is None and item[0].op.elementwise:
-                self._elementwise(item, dying)
+                self._elementwise(item, last)
             else:
                 self._other(item)
-            for node in dying:
-                self._release(node)
+                self._release_operands((item,), item, last)
         self.rows.append([KERNELS["stop"], 0, 0, 0, 0, 0, 0, 0])
         for row, body, details in self.loops:
             details[0] = len(self.rows) - row
@@ -112,23 +113,16 @@ class _Assembler:
         places[places >= IN_NUMBERS] += self._repeated(self.numbers, WIDTH) - IN_NUMBERS
         return Code(self.lanes, table, self.end, self.targets, self.constants)
 
-    def _last_uses(self, groups: Sequence[Any], results: Sequence[Node]) -> list[list[Node]]:
-        """For each group of tasks, the nodes that nothing later reads."""
+    def _last_readers(self, items: Sequence[Task | Loop]) -> dict[Node, Any]:
+        """For each node that holds memory, the last of the items that reads it."""
         aliases = self.aliases
-        seen = {aliases[node][0] if node in aliases else node for node in results}
-        deaths = []
-        for tasks in reversed(groups):
-            dying = []
-            for task in tasks:
-                for operand in task[2]:
-                    if type(operand) is Node and operand.op is not CONSTANT:
-                        if operand in aliases:
-                            operand = aliases[operand][0]
-                        if operand not in seen:
-                            seen.add(operand)
-                            dying.append(operand)
-            deaths.append(dying)
-        return deaths[::-1]
+        return {
+            aliases[operand][0] if operand in aliases else operand: item
+            for item in items
+            for task in (item.tasks if isinstance(item, Loop) else (item,))
+            for operand in task[2]
+            if type(operand) is Node
+        }
 
     def _vectors(self, elements: int) -> int:
         return -(-elements * self.lanes // WIDTH)
@@ -144,9 +138,15 @@ class _Assembler:
         self.places[node] = place
         return place
 
-    def _release(self, node: Node) -> None:
-        if node in self.vectors:
-            self.spare[self.vectors.pop(node)].append(self.places[node])
+    def _release_operands(self, tasks: Sequence[Task], item: Any, last: dict[Node, Any]) -> None:
+        aliases, vectors = self.aliases, self.vectors
+        for task in tasks:
+            for operand in task[2]:
+                if type(operand) is Node:
+                    if operand in aliases:
+                        operand = aliases[operand][0]
+                    if operand in vectors and last.get(operand) is item:
+                        self.spare[vectors.pop(operand)].append(self.places[operand])
 
     def _keep(self, array: np.ndarray) -> int:
         self.constants.append(array)
@@ -182,9 +182,12 @@ class _Assembler:
     def _row(self, kernel: int, out: int, operands: Sequence[Any], count: int) -> list[int]:
         row = [kernel, out, 0, 0, 0, count, self.lanes << 48, 0]
         for position, operand in enumerate(operands):
-            row[2 + position] = self._place(operand)
-            if type(operand) is Node and operand.size > 1:
-                row[6] += VECTOR_BYTES << 16 * position
+            if type(operand) is Node:
+                row[2 + position] = self.places.get(operand) or self._place(operand)
+                if operand.size > 1:
+                    row[6] += VECTOR_BYTES << 16 * position
+            else:
+                row[2 + position] = self._place(operand)
         return row
 
     def _task_row(self, task: Task, out: int, count: int) -> list[int]:
@@ -198,19 +201,21 @@ class _Assembler:
             row[7] = self._keep(np.array(details, dtype=np.int64))
         return row
 
-    def _replace_operands(self, task: Task, dying: list[Node]) -> None:
-        """Let an element-wise result take the memory of an operand that it reads in step."""
-        if task[3] is None and (task[0].size == 1 or self.aliases.keys().isdisjoint(task[2])):
-            for node in dying:
-                self._release(node)
+    def _may_overwrite(self, task: Task) -> bool:
+        """An element-wise result may take the memory of an operand that it reads in step."""
+        return task[3] is None and self.aliases.keys().isdisjoint(task[2])
 
-    def _elementwise(self, task: Task, dying: list[Node]) -> None:
+    def _elementwise(self, task: Task, last: dict[Node, Any]) -> None:
         node, kernel, operands, _ = task
         vectors = 1 if node.size == 1 else self._vectors(node.size)
         row = self._row(KERNELS[kernel], 0, operands, vectors)
-        self._replace_operands(task, dying)
-        row[1] = self._allocate(node, vectors)
         self.rows.append(row)
+        if node.size == 1 or self._may_overwrite(task):
+            self._release_operands((task,), task, last)
+            row[1] = self._allocate(node, vectors)
+        else:
+            row[1] = self._allocate(node, vectors)
+            self._release_operands((task,), task, last)
 
     def _begin(self, task: Task) -> int:
         """The place of a whole result, zeroed if the task adds to it."""
@@ -251,15 +256,14 @@ class _Assembler:
             if task[0] not in temporary:
                 self._begin(task)
         body, details = [], [0, len(tasks)]
-        for task, dying in zip(
-            tasks, self._last_uses([(task,) for task in tasks], ()), strict=True
-        ):
+        readers = {x: task for x, task in self._last_readers(tasks).items() if x in temporary}
+        for task in tasks:
             node, _, operands, instruction = task
-            dying = [operand for operand in dying if operand in temporary]
             row = self._task_row(task, 0, size)
             advances = [0, 0, 0, 0, last if instruction else self._vectors(last)]
             if node in temporary:
-                self._replace_operands(task, dying)
+                if self._may_overwrite(task):
+                    self._release_operands((task,), task, readers)
                 self._allocate(node, self._vectors(size))
             elif not accumulates(task):
                 advances[0] = size * self.element_bytes
@@ -269,8 +273,7 @@ class _Assembler:
                     advances[1 + position] = size * 8
                 elif self.aliases.get(operand, (operand,))[0] not in temporary:
                     advances[1 + position] = size * self.element_bytes
-            for operand in dying:
-                self._release(operand)
+            self._release_operands((task,), task, readers)
             row[1] = self.places[node]
             body.append(row)
             details += advances

@@ -68,8 +68,10 @@ def gradient(value: Node, order: Sequence[Node]) -> Value:
 
 
 def _times(a: Value, b: Value, masked: bool) -> Value:
-    if is_one(a) or is_one(b):
-        return b if is_one(a) else a
+    if type(a) is float and a == 1.0:
+        return b
+    if type(b) is float and b == 1.0:
+        return a
     return elementwise(MASKED_PRODUCT if masked else MULTIPLY, a, b)
 
 

@@ -39,7 +39,7 @@ class Routines:
     def __init__(self, graph: Graph, path: Path, outputs: int, *, literal: bool = False) -> None:
         self.graph = graph
         self._codes: dict[tuple[bool, int], Code] = {}
-        with graph.compiling(), np.errstate(all="ignore"):
+        with graph.compiling():
             guards = [
                 graph.node(GUARD, (guard.condition,), (0,), (number, bool(guard.taken)))
                 for number, guard in enumerate(path.guards)
@@ -85,14 +85,13 @@ class Routines:
         return WIDTH if self._wide_work(batch) < 0.9 * self._narrow else 1
 
     def code(self, with_gradient: bool, batch: int) -> Code:
-        if with_gradient not in self._lowered:
-            with self.graph.compiling(), np.errstate(all="ignore"):
-                slopes = self.graph.wrap(gradient(self._value, self._order))
-                roots = [*self._roots, slopes]
-                self._lowered[True] = self._lower(roots, ordered(roots), 2)
         lanes = self.lanes(batch)
         if (with_gradient, lanes) not in self._codes:
-            self._codes[with_gradient, lanes] = self._assemble(with_gradient, lanes)
+            with self.graph.compiling():
+                if with_gradient not in self._lowered:
+                    roots = [*self._roots, self.graph.wrap(gradient(self._value, self._order))]
+                    self._lowered[True] = self._lower(roots, ordered(roots), 2)
+                self._codes[with_gradient, lanes] = self._assemble(with_gradient, lanes)
         return self._codes[with_gradient, lanes]
 
     def _assemble(self, with_gradient: bool, lanes: int) -> Code:
@@ -111,5 +110,9 @@ class Routines:
 
 
 def _largest_whole_operand(tasks: list[Task]) -> int:
-    whole = [task[2] for task in tasks if task[1] != "view" and not length_of(task)]
+    whole = [
+        task[2]
+        for task in tasks
+        if (task[3] is not None or task[1] == "concatenate") and not length_of(task)
+    ]
     return max((x.size for operands in whole for x in operands if type(x) is Node), default=0)

@@ -45,7 +45,11 @@ def schedule(
 ) -> Sequence[Task | Loop]:
     """Loops get odd stages and other tasks even ones, each as early as its operands allow."""
     longest = LONGEST_WHOLE // lanes
-    lengths = {task[0]: n for task in tasks if (n := length_of(task)) > longest}
+    lengths = {
+        task[0]: n
+        for task in tasks
+        if (task[3] or task[0].shape) and (n := length_of(task)) > longest
+    }
     if not lengths:
         return tasks
     flowing = {task[0] for task in tasks if task[0] in lengths and not accumulates(task)}

@@ -42,6 +42,16 @@ LOOP_COST = 12.0  # of a typical function of the C library
 
 def elementwise(op: Operation, *values: Value, params: Any = None) -> Value:
     """The node for `op`. Each of its arguments has one element, or as many as the node."""
+    if op in _PLAIN:  # a long Python loop spends most of its tracing here
+        a, b = values
+        x = a if type(a) is Node and a.op is not CONSTANT else b
+        if type(x) is Node and not x.shape and x.op is not CONSTANT:
+            graph = x.graph
+            y = b if x is a else a
+            if isinstance(y, (float, int)):
+                y = graph.wrap(y)
+            if type(y) is Node and not y.shape and y is not x and y.value not in (0.0, 1.0, -1.0):
+                return graph.node(op, (x, y) if x is a else (y, x), (), params)
     for value in values:
         if type(value) is Node and value.op is not CONSTANT:
             graph = value.graph
@@ -175,6 +185,8 @@ LESS, LESS_EQUAL, GREATER, GREATER_EQUAL, EQUAL, NOT_EQUAL = COMPARISONS = [
     define(ufunc, None, None, steps=True)
     for ufunc in (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 ]
+# Nothing is simplified in these, unless an argument is 0, 1, -1 or the other argument.
+_PLAIN = frozenset({ADD, SUBTRACT, MULTIPLY, DIVIDE, MASKED_PRODUCT, *COMPARISONS})
 AND, OR, XOR = (define(f, None, None) for f in (np.logical_and, np.logical_or, np.logical_xor))
 NOT, ISNAN, ISINF, ISFINITE, SIGNBIT = (
     define(ufunc, None) for ufunc in (np.logical_not, np.isnan, np.isinf, np.isfinite, np.signbit)

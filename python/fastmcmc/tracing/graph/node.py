@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -87,6 +88,18 @@ class Node:
         __lt__ = __le__ = __gt__ = __ge__ = __and__ = __rand__ = __or__ = __ror__ = _operator
 
 
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """While a graph grows, the cycle collector would go through it many times and free nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Graph:
     """The expressions of one function, over all its paths. `position` has shape (dimension,)."""
 
@@ -110,7 +123,8 @@ class Graph:
         """Nodes that the compiler adds are a bounded multiple of the rest, and are not counted."""
         room, self._limit = self._limit - len(self), math.inf
         try:
-            yield
+            with without_collections(), np.errstate(all="ignore"):
+                yield
         finally:
             self._limit = len(self) + room
 

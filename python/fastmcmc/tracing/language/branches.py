@@ -74,26 +74,29 @@ class Selector:
         return is_first
 
     def _numbers(self, a: Any, b: Any) -> Any:
-        x, y = np.asarray(concrete(a)), np.asarray(concrete(b))
-        is_selection = any(type(each) is Traced and each.mask is not None for each in (a, b))
+        first, second = concrete(a), concrete(b)
+        x, y = np.asarray(first), np.asarray(second)
+        is_selection = (type(a) is Traced and a.mask is not None) or (
+            type(b) is Traced and b.mask is not None
+        )
         is_wide = not x.ndim and x.dtype.char in "?ld" and y.dtype.char in "?ld"
         if is_selection or x.shape != y.shape or not (x.dtype == y.dtype or is_wide):
             return Unusable(self.restart)
         if x.dtype.kind not in "biufc":
             return Unusable(self.restart)
-        value = concrete(a if self.condition.holds else b)
+        value = first if self.condition.holds else second
         if x.dtype != y.dtype:
             wider = np.result_type(x, y).type(value)
             value = wider.item() if type(value) in (bool, int, float) else wider
         symbol = symbols.select(self.condition.node, symbol_of(a), symbol_of(b))
-        arrays = [each for each in (a, b) if isinstance(concrete(each), np.ndarray)]
-        if not arrays:
+        if not (isinstance(first, np.ndarray) or isinstance(second, np.ndarray)):
             result = wrap(value, symbol)
             if type(result) is Traced:
-                kinds = {type(concrete(a)), type(concrete(b))}
+                kinds = {type(first), type(second)}
                 others = [each.loose for each in (a, b) if type(each) is Traced]
                 result.loose = frozenset().union(*others, kinds if len(kinds) > 1 else ())
             return result
+        arrays = [each for each in (a, b) if isinstance(concrete(each), np.ndarray)]
         is_fresh = all(map(self._is_fresh, arrays))
         if is_fresh and not self._first_meeting(a, b):
             return Unusable(self.restart)

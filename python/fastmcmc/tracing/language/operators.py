@@ -52,7 +52,7 @@ BY_SYNTAX: dict[type, Operator] = {
 }
 _REFLECTED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _DEFERRING = {bool, int, float, np.float64, str, type(None), *CONTAINERS}
-_NUMERIC = (Traced, np.ndarray, float, np.float64, int)
+_NUMERIC = frozenset({Traced, np.ndarray, float, np.float64, int})
 
 
 class Operators(Objects):
@@ -68,7 +68,9 @@ class Operators(Objects):
                 return function(a, b)
             except Exception as error:
                 raise Raised(error) from None
-        if (left not in _NUMERIC or right not in _NUMERIC) and not (is_data(a) and is_data(b)):
+        if left in _NUMERIC and right in _NUMERIC:
+            return call_ufunc(OPERATORS[function], (a, b), {}, function)
+        if not (is_data(a) and is_data(b)):
             return self._of_objects(function, a, b)
         if (left in CONTAINERS or right in CONTAINERS) and function.__name__ not in _REFLECTED:
             counts = [x for x in (a, b) if isinstance(concrete(x), int | np.integer)]

@@ -12,7 +12,7 @@ import scipy
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.errors import Refusal
 from fastmcmc.tracing.graph import Node, Value
-from fastmcmc.tracing.graph.elementwise import Output
+from fastmcmc.tracing.graph.elementwise import UFUNCS, Output, elementwise
 from fastmcmc.tracing.library.complex_numbers import COMPLEX_UFUNCS, faddeeva
 from fastmcmc.tracing.library.registry import (
     Failures,
@@ -79,6 +79,8 @@ _EXACT_IN_FLOAT32 = words(
 )
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder, np.fmod)
 _TYPE_DEPENDENT = frozenset({np.add, np.subtract, np.negative, np.reciprocal})
+_DIRECT = {ufunc: op for ufunc, op in UFUNCS.items() if ufunc not in (np.square, np.power)}
+_FLOATS = frozenset({float, np.float64})
 _NUMBERS = (float, np.float64, int, bool)
 
 
@@ -108,6 +110,8 @@ _COMPOSED: dict[str, Callable[..., Value]] = {
 
 
 def real_ufunc(ufunc: np.ufunc, parts: list[Value]) -> Value:
+    if ufunc in _DIRECT:
+        return elementwise(_DIRECT[ufunc], *parts)
     first = parts[0]
     is_square = ufunc is np.square or (ufunc is np.power and _is_constant(parts[1], 2))
     if is_square and type(first) is Node and first.op.ufunc is np.hypot:  # abs(z)**2 needs no root
@@ -243,7 +247,7 @@ def call_ufunc(ufunc: np.ufunc, args: Any, kwargs: Any, function: Any = None) ->
 def _depends_on_type(ufunc: np.ufunc, args: Any) -> bool:
     """In NumPy, True + True is True, -True raises, and the reciprocal of 2 is 0."""
     for each in args:
-        if type(each) is Traced and each.loose:
+        if type(each) is Traced and not each.loose <= _FLOATS:
             break
     else:
         return False
@@ -265,12 +269,15 @@ def _call_on_floats(ufunc: np.ufunc, function: Any, operands: Any) -> Any:
     is_python, has_float, has_traced = function is not ufunc, False, False
     loose: frozenset[type] = frozenset()
     for operand in operands:
-        value = part = operand = current_form(operand)
+        if type(operand) is np.ndarray:
+            operand = current_form(operand)
+        value = part = operand
         if type(operand) is Traced:
             if operand.mask is not None:
                 return None
             value, part, has_traced = operand.value, operand.symbol, True
-            loose |= operand.loose
+            if operand.loose:
+                loose |= operand.loose
         kind = type(value)
         if kind is np.ndarray:
             if value.dtype.char != "d" or (value is not operand and operand.loose):

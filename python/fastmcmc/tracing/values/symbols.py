@@ -1,5 +1,6 @@
 """Symbols: what the graph knows of a value. A complex symbol is a pair of real ones."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
@@ -61,7 +62,7 @@ def join(symbols: list[Symbol]) -> Symbol:
 
 
 def select(condition: Value, chosen: Symbol, otherwise: Symbol) -> Symbol:
-    return each_part(lambda a, b: graph.where(condition, a, b), chosen, otherwise)
+    return each_part(functools.partial(graph.where, condition), chosen, otherwise)
 
 
 def rearranged(symbol: Symbol, move: Callable[[np.ndarray], np.ndarray]) -> Symbol:

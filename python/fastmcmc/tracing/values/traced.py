@@ -245,7 +245,7 @@ def constant(value: Any) -> Any:
 
 def wrap(value: Any, symbol: Symbol) -> Any:
     """Pair what an operation gave with its symbol. A symbol of None means that it is constant."""
-    if graph.is_variable(symbol):
+    if type(symbol) is Node and symbol.value is None:
         if type(value) in REAL_NUMBERS and not symbol.shape:
             return Traced(value, symbol)
         if type(value) is np.ndarray and value.shape == symbol.shape and value.dtype.kind != "c":
