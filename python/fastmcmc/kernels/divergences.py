@@ -19,6 +19,11 @@ def cast_doubt(evidence: Evidence) -> bool:
     return evidence.totals["divergent"] > max(1, 0.22 * math.sqrt(evidence.ess))
 
 
+def call_for_smaller_steps(evidence: Evidence) -> bool:
+    """A third of what casts doubt: a mean feels the loss of a far tail more than a quantile."""
+    return evidence.totals["divergent"] > max(1, 0.07 * math.sqrt(evidence.ess))
+
+
 def mostly_undefined(evidence: Evidence) -> bool:
     """Whether they come from gradients that are NaN or infinite, which count as blocked too."""
     divergent = evidence.statistics["divergent"]

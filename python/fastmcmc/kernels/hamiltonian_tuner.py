@@ -241,7 +241,7 @@ class HamiltonianTuner(Tuner):
         higher = [goal for goal in CAUTIOUS_GOALS if goal > memory["goal"]]
         if divergences.cast_doubt(evidence) and divergences.mostly_undefined(evidence):
             return None  # no step is small enough for that
-        if divergences.cast_doubt(evidence) and self.tunes_goal and higher:
+        if divergences.call_for_smaller_steps(evidence) and self.tunes_goal and higher:
             self.aim(higher[0])
             self.apply()
             return self.warm_up(None)

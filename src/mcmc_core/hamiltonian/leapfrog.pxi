@@ -165,6 +165,9 @@ cdef class Hamiltonian(Kernel):
         cdef double kick = min(
             kinetic - self.first_kinetic, kinetic - self.last_value - self.first_energy
         )
+        if value > -INFINITY:
+            # As steps just turn unstable, each kick undoes the last, and leaves little speed.
+            kick = max(kick, self.signed_step**2 / 8 * inner(site.force, site.force, packs))
         return BLOCKED if kick < VIOLENT_KICK else DIVERGED
 
     cdef Py_ssize_t conclude(self, Outcome outcome, double acceptance) noexcept nogil:
