@@ -8,7 +8,7 @@ from scipy import stats
 import fastmcmc as fm
 from fastmcmc.kernels import NUTS, Metropolis
 from fastmcmc.kernels.hamiltonian_tuner import HamiltonianTuner
-from tests import battery, posteriors
+from tests import battery, posteriors, synthetic
 from tests.battery import CASES, LIMIT
 
 
@@ -36,6 +36,11 @@ def test_a_small_but_costly_gaussian_needs_no_trial_of_nuts():
     data = np.random.default_rng(0).normal(size=(2000, 1))
     result = fm.sample(lambda x: -np.sum(np.log1p((data - x) ** 2)), np.ones(3), seed=0)
     assert_chose(result, Metropolis, "gradients cannot pay")
+
+
+def test_skew_tips_a_close_choice_to_the_mixture():
+    assert_chose(synthetic.line().sample(seed=0), Metropolis, "gradients cannot pay")
+    assert_chose(fm.sample(normal, np.ones(3), seed=0), NUTS, "than the Metropolis mixture could")
 
 
 def test_many_dimensions_need_no_trial_of_the_mixture():

@@ -106,6 +106,17 @@ def test_a_funnel_is_not_converged_and_the_message_says_where():
     assert not result.converged
 
 
+def test_steps_that_are_barely_unstable_diverge():
+    def ridge(x):
+        return normal(x / np.array([1, 1000]))
+
+    kernel = NUTS(metric=1.0, step_size=2.0005)  # leapfrog is stable up to 2
+    with pytest.warns(fm.ConvergenceWarning, match="diverged"):
+        result = fm.sample(ridge, [1.0, 0.0], kernel=kernel, warmup=0, draws=50, seed=0)
+    assert result.means["divergent"] > 0.5
+    assert result.means["blocked"] == 0
+
+
 def test_divergences_first_make_it_try_harder():
     def steep(x):
         return -0.5 * x[0] ** 2 - np.exp(6 * (x[0] - 1))

@@ -1,5 +1,6 @@
 import _thread
 import itertools
+import signal
 import threading
 import warnings
 
@@ -180,7 +181,9 @@ def test_an_exception_keeps_its_traceback_point_and_draws():
 
 
 @pytest.mark.parametrize(("native", "workers"), [(False, None), (True, 1), (True, 2)])
-def test_ctrl_c_stops_a_run_that_would_never_end(native, workers):
+def test_ctrl_c_stops_a_run_that_would_never_end(native, workers, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # `cmd &` ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     timer = threading.Timer(0.2, _thread.interrupt_main)
 
     def arm(result):

@@ -23,6 +23,8 @@ SHORTEST_TRIALS = 200  # steps of a warm-up of given length that has room to try
 BLOCK_WORK = 5e5  # nominal nanoseconds of learning after a block
 JUDGING_WORK = 30  # to store one number of a draw, and to find its R-hat and ESS
 CURVED_HOPE = 0.4  # of its efficiency on a Gaussian, the most that the mixture keeps elsewhere
+SKEW_COST = 2.2  # how much more a skewed posterior slows NUTS than it slows the mixture
+SKEW_DRAWS, SKEW_REACH = 256, 1.3  # points that look for skew, and their spread in Laplace widths
 TRIAL_SHARE = 0.25  # of the work that one kernel would need, which a trial of the other may take
 # Effective draws per step that the mixture reaches only where its fit is close. In a funnel it
 # stays well below, and can be wrong with no sign; NUTS gives one, by diverging.
@@ -61,6 +63,10 @@ class Trial:
         self.tuner, self.blocks = tuner, tuner.warm_up(None)
         self.pending: int | None = None
         self.finished, self.spent = False, 0.0
+
+    def restart(self) -> None:
+        """Warm up once more, from what was learnt."""
+        self.blocks, self.finished = self.tuner.warm_up(None), False
 
     @property
     def draw_work(self) -> float:
@@ -179,13 +185,14 @@ class AutomaticTuner(Tuner):
         return is_misled(nuts)
 
     def compare(self) -> Iterator[int]:
-        """Try first the kernel that a Gaussian would favour, and the other only if it could win."""
+        """Try first the kernel that should need less work, and the other only if it could win."""
         goal, hopes = self.setting.target_ess, self.hopes
-        if hopes[MIXTURE] < hopes[GRADIENT]:
-            most = hopes[MIXTURE] / 2
-            yield from self.run(MIXTURE, lambda trial: trial.spent > most and not close(trial))
+        skewed = hopes[MIXTURE] < SKEW_COST * hopes[GRADIENT] and is_skewed(self.setting)
+        cost = SKEW_COST if skewed else 1
+        if hopes[MIXTURE] < cost * hopes[GRADIENT]:
+            yield from self.try_mixture(cost * hopes[MIXTURE] / 2)
             mixture = self.trials[MIXTURE]
-            if close(mixture) and goal * mixture.draw_work < hopes[GRADIENT]:
+            if close(mixture) and goal * mixture.draw_work < cost * hopes[GRADIENT]:
                 self.choose(MIXTURE, "it fits the posterior so closely that gradients cannot pay")
                 return
 
@@ -211,6 +218,15 @@ class AutomaticTuner(Tuner):
             else:
                 self.choose(GRADIENT, "in warm-up, no proposal fitted the posterior closely")
 
+    def try_mixture(self, most: float) -> Iterator[int]:
+        """Until it has spent `most` without a close fit. A near miss may be one stuck chain."""
+        yield from self.run(MIXTURE, lambda trial: trial.spent > most and not close(trial))
+        mixture = self.trials[MIXTURE]
+        if mixture.finished and not close(mixture) and close(mixture, share=0.5):
+            mixture.restart()
+            most += mixture.spent
+            yield from self.run(MIXTURE, lambda trial: trial.spent > most)
+
     def is_outdone(self, nuts: Trial) -> bool:
         """Whether it is so slow that the mixture is worth a trial before it is tuned further."""
         memory, needed = nuts.tuner.memory, self.setting.target_ess * nuts.draw_work
@@ -230,7 +246,7 @@ class AutomaticTuner(Tuner):
             mixture.tuner.least_ess = TAIL_ESS
         yield from self.run(MIXTURE, lambda trial: trial.spent > most)
         if mixture.finished and mixture.draw_work > nuts.draw_work and self.is_outdone(nuts):
-            mixture.blocks, mixture.finished = mixture.tuner.warm_up(None), False
+            mixture.restart()
             yield from self.run(MIXTURE, lambda trial: trial.spent > most)
 
     def begin_sampling(self) -> None:
@@ -285,8 +301,19 @@ def work_on_a_gaussian(setting: Setting) -> dict[str, float]:
     }
 
 
-def close(mixture: Trial) -> bool:
-    return (mixture.tuner.efficiency or 0) >= NEAR_GAUSSIAN
+def is_skewed(setting: Setting) -> bool:
+    """Whether the log density strays by over 1 from its Laplace approximation, if cheap to see."""
+    if setting.evaluate is None or not setting.target.native:
+        return False
+    peak, size = setting.survey.regions[0], setting.target.dimension
+    deviates = SKEW_REACH * setting.rng.standard_normal((SKEW_DRAWS, size))
+    values = setting.evaluate(peak.position + peak.ellipse.colour(deviates), tolerant=True)[:, size]
+    errors = values + np.square(deviates).sum(axis=1) / 2
+    return not np.abs(errors).max() < 1e100 or errors.std() > 1
+
+
+def close(mixture: Trial, share: float = 1) -> bool:
+    return (mixture.tuner.efficiency or 0) >= share * NEAR_GAUSSIAN
 
 
 def is_misled(nuts: Trial) -> bool:

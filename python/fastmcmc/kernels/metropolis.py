@@ -25,6 +25,7 @@ CLUSTERING_WORK = 3e7  # nominal nanoseconds of sampling that it takes to repay 
 CLOSE_FIT = 0.25  # effective draws a step; a fit that gives fewer may be missing a tail
 TAIL_ESS = 500  # that it takes for a window to show such a tail reliably
 PATIENCE = 10  # warm-up steps of a fitted mixture, for each dimension and effective draw wanted
+LEAST_WINDOW_WORK = 2e5  # nominal nanoseconds; learning from a window costs more than that
 MOST_REFITS = 3
 MOST_GROWTH = 1e8
 
@@ -128,6 +129,8 @@ class MetropolisTuner(Tuner):
         chains = len(self.units)
         settling = 0 if steps is None else steps // 5 if self.needs_settling else 0
         first = max(20, -(-(160 + 12 * self.dimension) // chains))
+        if steps is None and self.setting.evaluate is not None:  # a child's steps bring others
+            first = max(first, int(LEAST_WINDOW_WORK / (chains * self.step_work)))
         longest = longest_window(first, chains, self.dimension)
         pool: list[tuple[Array, float]] = []
         spent, ess = 0, max(self.setting.target_ess, 1000, 25 * chains)
