@@ -62,6 +62,7 @@ def test_a_parameter_named_rng_gets_a_generator_wherever_it_stands(result):
     [
         (lambda p: np.zeros(p["k"]), {}, ValueError, "same names and shapes"),
         (lambda p: None, {}, TypeError, "must return numbers"),
+        (lambda p: None if p["k"] % 2 else 1.0, {}, TypeError, "got None$"),
         (lambda p: p["mu"].sum(), {"vectorized": True}, ValueError, "one row for each"),
         (lambda p: p["typo"], {}, KeyError, "raised by the function at mu="),
         (lambda p: 1, {"executor": 4}, TypeError, "workers=n"),

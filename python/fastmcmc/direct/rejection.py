@@ -64,7 +64,7 @@ def acceptance_rejection(
             )
         heights, roofs = target(points, expected - batch), envelope(points, expected - batch)
         with np.errstate(invalid="ignore"):
-            log_chances = heights - roofs - log_bound
+            log_chances = heights - roofs - float(log_bound)
         if not log_chances.max() <= ROUNDING:
             for suspect in np.flatnonzero(~(log_chances <= ROUNDING)):
                 require_below(points[suspect], heights[suspect], roofs[suspect], log_bound)

@@ -142,7 +142,7 @@ def take_apart(returned: Any) -> dict[Any, Any]:
 def as_array(part: Any) -> np.ndarray:
     if (array := np.asarray(part)).dtype.hasobject:
         raise TypeError(
-            f"the function must return numbers, or a dict or tuple of them; got {array.flat[0]!r}"
+            f"the function must return numbers, or a dict or tuple of them; got {part!r}"
         )
     return array
 
@@ -157,7 +157,7 @@ def stack(returns: list[Any]) -> Parts:
         return {None: np.array(returns)}
     each = list(map(take_apart, returns))
     if set(map(len, each)) == {len(each[0])}:
-        with suppress(KeyError, ValueError):
+        with suppress(KeyError, TypeError, ValueError):
             return {name: as_array([parts[name] for parts in each]) for name in each[0]}
     # They differ, or cannot be arrays; one at a time, the error says which.
     return collect(({k: as_array(v)[None] for k, v in parts.items()} for parts in each), len(each))
