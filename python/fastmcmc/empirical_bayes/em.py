@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from fastmcmc.arguments import Array, as_count, as_positive
+from fastmcmc.diagnostics import ess as effective_sizes
 from fastmcmc.empirical_bayes.joint import Joint
 from fastmcmc.empirical_bayes.maximization import Maximization, Step
 from fastmcmc.notices import ConvergenceWarning
 from fastmcmc.parameters.reading import read_parameters
 from fastmcmc.parameters.space import Space, smooth_box
 from fastmcmc.result.result import Result
-from fastmcmc.sampling.sample import sample
+from fastmcmc.sampling.sample import DEFAULT_CHAINS, sample
 from fastmcmc.seeds import Seed, private_sequence
 
-FIRST_ESS = 400
+FIRST_ESS, FEWEST_DRAWS = 400, 50
 # The ESS of all the refining rounds, times precision². One round needs about the ratio of the
 # missing information to the observed, so a maximum that exhausts this is hardly one at all.
 BUDGET = 60
@@ -85,18 +86,25 @@ def monte_carlo_em(
     space, free = read_hyperparameters(hyperparameters, hyperparameter_bounds)
     sequence, history = private_sequence(seed), [free]
 
-    def draw(start: Any, free: Array, ess: float) -> Result:
+    def draw(start: Any, free: Array, **length: Any) -> Result:
         given = space.layout.unpack(space.to_parameters(free[None])[0])
         return sample(
-            log_joint, start, args=(given, *args), kwargs=kwargs, bounds=bounds, target_ess=ess,
-            seed=sequence.spawn(1)[0], **sampling,
+            log_joint, start, args=(given, *args), kwargs=kwargs, bounds=bounds,
+            seed=sequence.spawn(1)[0], **length, **sampling,
         )  # fmt: skip
 
     ess, joint, doubt = float(FIRST_ESS), None, f"it was still moving after {max_rounds} rounds"
     budget = max(BUDGET / precision**2, 20 * FIRST_ESS)
+    efficiency = 0.5 * (sampling.get("chains") or DEFAULT_CHAINS)  # ESS for each step of the chains
     for _ in range(max_rounds):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            result = draw(x0, free, ess)
+            # Passing every test of convergence takes many times the draws that a round needs.
+            result = draw(x0, free, draws=max(FEWEST_DRAWS, math.ceil(ess / efficiency)))
+            if is_short := (found := least_ess(result)) < ess / 2:
+                result = draw(x0, free, target_ess=ess)
+                found = least_ess(result)
+        if not (has_failed := is_short and not result.converged):
+            efficiency = found / result.draws.shape[1]
         x0 = [result.layout.unpack(point) for point in result.draws[:, -1]]
         if joint is None:
             point = np.append(result.draws[0, -1], space.to_parameters(free[None]))
@@ -109,8 +117,8 @@ def monte_carlo_em(
         # Until the gain is lost in the noise, the same number of draws will do.
         if step.errors is not None or step.gain < 2 / math.sqrt(ess):
             excess = math.inf if step.errors is None else step.errors.max() / precision
-            if not result.converged:
-                doubt = f"the sampler did not converge ({' '.join(result.doubts)})"
+            if has_failed:
+                doubt = sampler_doubt(result)
                 break
             if excess <= 1:
                 doubt = ""
@@ -121,7 +129,8 @@ def monte_carlo_em(
             doubt = "the marginal likelihood is nearly flat here, or highest on a bound"
             break
 
-    values = space.to_parameters(np.array(history))
+    values, posterior = space.to_parameters(np.array(history)), draw(x0, free, target_ess=1000)
+    doubt = doubt or ("" if posterior.converged else sampler_doubt(posterior))
     if doubt:
         warnings.warn(
             f"Monte Carlo EM did not converge: {doubt}. It ended at "
@@ -132,7 +141,16 @@ def monte_carlo_em(
     estimate, standard_errors, errors, path = map(
         space.layout.unpack, (values[-1], *natural_errors(space, step), values)
     )
-    return MarginalFit(estimate, standard_errors, errors, draw(x0, free, 1000), path, not doubt)
+    return MarginalFit(estimate, standard_errors, errors, posterior, path, not doubt)
+
+
+def least_ess(result: Result) -> float:
+    """Of the parameters that move; 1 if none does."""
+    return float(np.fmax(np.fmin.reduce(effective_sizes(result.draws, method="mean")), 1))
+
+
+def sampler_doubt(result: Result) -> str:
+    return f"the sampler did not converge ({' '.join(result.doubts)})"
 
 
 def read_hyperparameters(start: Any, bounds: Any) -> tuple[Space, Array]:

@@ -13,7 +13,7 @@ from fastmcmc.targets.model import joined_model
 from fastmcmc.targets.returns import extras_layout
 from fastmcmc.tracing import NativeFailure, trace_model
 
-CHUNK = 2048  # draws at a time, so that their copies stay small
+CHUNK = 2**15  # values at a time, so that their copies stay in the cache
 
 
 class Joint:
@@ -41,12 +41,8 @@ class Joint:
         """At each of `draws` (count, size), for the hyperparameters' free coordinates."""
         hyperparameters = self.space.to_parameters(free[None])
         try:
-            return np.concatenate(
-                [
-                    self._values(draws[i : i + CHUNK], hyperparameters)
-                    for i in range(0, len(draws), CHUNK)
-                ]
-            )
+            pieces = np.array_split(draws, 1 + min(draws.size // CHUNK, len(draws) // 16))
+            return np.concatenate([self._values(piece, hyperparameters) for piece in pieces])
         except NativeFailure:
             self.target = self.plain
             return self(draws, free)
