@@ -1,6 +1,6 @@
-"""The search for modes, `find_modes` and `DataDriven`: python -m bench.modes [PART ...]
+"""The search for modes, and `DataDriven`: python -m bench.modes [PART ...]
 
-The parts are weights, survey, find_modes and data_driven. The mixture needs POSTERIORDB.
+The parts are weights, survey and data_driven. The mixture needs POSTERIORDB.
 """
 
 import runpy
@@ -10,10 +10,9 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from scipy import optimize
 
 import fastmcmc as fm
-from bench.timing import format_time, print_ratios, print_table, time_calls
+from bench.timing import format_time, print_table
 from fastmcmc.sampling import warming
 from tests import posteriors
 
@@ -95,35 +94,6 @@ def survey():
     print_table(["model", "survey", "evaluations", "starts"], rows)
 
 
-def himmelblau(x):
-    return -((x[0] ** 2 + x[1] - 11) ** 2) - (x[0] + x[1] ** 2 - 7) ** 2
-
-
-def find_modes():
-    """Against a loop of 64 runs of L-BFGS-B, which neither merges its ends nor takes Hessians."""
-    gaussians, options, _, _ = two_gaussians(10, 0)
-    cases = {
-        "Himmelblau, 4 modes": (himmelblau, [(-6, 6)] * 2),
-        "two Gaussians, 10-D": (gaussians, options["bounds"]),
-    }
-
-    def times(log_prob, bounds):
-        starts = np.random.default_rng(0).uniform(*np.transpose(bounds), (64, len(bounds)))
-        return time_calls(
-            {
-                "fastmcmc": lambda: fm.optimize.find_modes(log_prob, bounds=bounds, seed=0),
-                "native=False": lambda: fm.optimize.find_modes(
-                    log_prob, bounds=bounds, native=False, seed=0
-                ),
-                "SciPy loop": lambda: [
-                    optimize.minimize(lambda x: -log_prob(x), x0, bounds=bounds) for x0 in starts
-                ],
-            }
-        )
-
-    print_ratios("64 starts", {name: times(*case) for name, case in cases.items()})
-
-
 def data_driven():
     example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "many_data_sets.py"))
     found = example["compare"](50)
@@ -136,7 +106,7 @@ def data_driven():
 
 
 def main(names=()):
-    for part in (weights, survey, find_modes, data_driven):
+    for part in (weights, survey, data_driven):
         if part.__name__ in (names or [part.__name__]) and (part is not survey or posteriors.ROOT):
             part()
 

@@ -1,8 +1,6 @@
-"""Fixed costs: importing the package, and a thousand small fits in a loop."""
+"""A thousand small fits in a loop: their times beside emcee's, and the memory."""
 
 import resource
-import subprocess
-import sys
 import time
 
 import emcee
@@ -10,17 +8,9 @@ import numpy as np
 
 import fastmcmc as fm
 from bench.sampling import DATA, LOG_PROB, X0
-from bench.timing import format_time, print_ratios, time_calls
+from bench.timing import format_time
 
 FITS = 1000
-
-
-def imports():
-    def importing(name):
-        return lambda: subprocess.run([sys.executable, "-c", f"import {name}"], check=True)
-
-    calls = {name: importing(name) for name in ("fastmcmc", "emcee", "numpy")}
-    print_ratios("A new process", {"import": time_calls(calls, seconds=1)})
 
 
 def emcee_seconds(seed):
@@ -37,7 +27,7 @@ def emcee_seconds(seed):
             return seconds
 
 
-def fits():
+def main():
     rng, (u, v, dv), seconds, peaks, converged = np.random.default_rng(0), DATA, [], [], 0
     for seed in range(FITS):
         data = u, v + 0.1 * rng.standard_normal(len(v)), dv
@@ -51,11 +41,6 @@ def fits():
         ours = np.quantile(seconds, level)
         print(f"  {name}: {format_time(ours)} ({peer / ours:.0f}x)")
     print(f"Peak memory after 100 fits: {peaks[99]:.0f} MB; after all: {peaks[-1]:.0f} MB")
-
-
-def main():
-    imports()
-    fits()
 
 
 if __name__ == "__main__":

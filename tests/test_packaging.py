@@ -43,14 +43,33 @@ def test_the_sdist_takes_every_source_of_the_core():
     assert [name for name in files if not any(fnmatch.fnmatch(name, p) for p in patterns)] == []
 
 
+def imports_of(path):
+    """Each dotted name as a list, from the bodies of functions too."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def test_imports_run_down_the_list_in_the_architecture():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    lines = re.search(r"python/fastmcmc/\n(.*?)src/mcmc_core/", page, re.DOTALL)[1].splitlines()
+    order = [
+        "__init__",
+        *(name for x in lines for name in re.findall(r"\w+", x[2:].split("   ")[0])),
+    ]
+    package, upward = ROOT / "python" / "fastmcmc", []
+    for path in package.rglob("*.py"):
+        above = order[: order.index(path.relative_to(package).parts[0].removesuffix(".py"))]
+        upward += [(path, x) for x in imports_of(path) if x[0] == "fastmcmc" and x[1] in above]
+    assert upward == []
+    core = [path for path in (ROOT / "src").rglob("*") if path.suffix in (".py", ".pyx", ".pxi")]
+    assert [path for path in core if re.search(r"(from|import) fastmcmc", path.read_text())] == []
+
+
 def test_every_import_is_a_dependency():
-    imported = set()
-    for path in MODULES:
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import):
-                imported |= {alias.name.partition(".")[0] for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                imported.add(node.module.partition(".")[0])
+    imported = {name[0] for path in MODULES for name in imports_of(path)}
     outside = imported - sys.stdlib_module_names - {"fastmcmc", "mcmc_core"}
     assert outside - {*OPTIONAL, "h5py"} == REQUIRED
 
