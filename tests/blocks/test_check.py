@@ -71,6 +71,13 @@ UNREADABLE = {
         0.0,
         None,
     ),
+    "single precision": (
+        lambda p, rng: np.float32(rng.normal(3, 1)),
+        lambda p, rng: np.float32(rng.normal(4, 1)),
+        lambda x: -0.5 * (x - 3) ** 2,
+        0.0,
+        None,
+    ),
     "folded": (
         lambda p, rng: abs(rng.normal(1.5)),
         lambda p, rng: abs(rng.normal(0.3)),

@@ -6,7 +6,14 @@ from scipy import stats
 
 import fastmcmc as fm
 from fastmcmc import blocks
-from tests.blocks.models import FAILURES, HOURS, assert_follows, quiet_sample, sample_pumps
+from tests.blocks.models import (
+    FAILURES,
+    HOURS,
+    assert_follows,
+    assert_means,
+    quiet_sample,
+    sample_pumps,
+)
 
 
 def chained(rng):
@@ -54,6 +61,25 @@ def test_a_draw_has_its_distribution(name, caplog):
     draw, distribution = (TRACED | CALLED)[name]
     assert_follows(unchecked(blocks.Conditional(lambda p, r: draw(r), check=False)), distribution)
     assert ("the conditional of block 'x' as Python" in caplog.text) == (name in CALLED)
+
+
+@pytest.mark.parametrize("form", [lambda a, k: (a, k), lambda a, k: {"k": k, "a": a}])
+def test_several_names_and_integers_are_traced(form, caplog):
+    def draw(p, rng):
+        k = np.sum(rng.random(3) < 0.5)
+        return form(rng.normal(k, 1, (2, 1)), k)
+
+    result = quiet_sample(
+        lambda p: -0.5 * np.sum((p["a"] - p["k"]) ** 2) + np.log([1, 3, 3, 1])[p["k"]],
+        {"k": 0, "a": np.zeros((2, 1))},
+        kernel=fm.kernels.Gibbs({("a", "k"): draw}),
+        bounds={"k": fm.Integer(0, 3)},
+        draws=200,
+        seed=0,
+    )
+    assert_follows(result["a"] - result["k"][..., None, None], stats.norm())
+    assert_means(result["k"], 1.5)
+    assert "as Python" not in caplog.text
 
 
 def test_a_rare_breach_of_the_envelope_is_found(caplog):

@@ -57,9 +57,9 @@ class Written(Block):
     def updates(self, site: Site, chains: int, point: Array, trace: bool) -> list[Update]:
         def flat_trial(parameters: Any, rng: Any) -> tuple[Any, Array]:
             log_chance, value = self.trial(parameters, rng)
-            return log_chance, flattened(value, site)
+            return log_chance, joined(value, names).reshape(size)
 
-        called = self.called(site)
+        called, names, size = self.called(site), list(site.layout.shapes), len(site.indices)
         if trace:
             called.sample(point, fixed_stream(), 1)  # so that a mistake shows as it does in Python
             try:
@@ -84,6 +84,15 @@ class Written(Block):
 def note_block(site: Site, error: BaseException, point: Array) -> None:
     where = site.space.layout.describe(point)
     error.add_note(f"fastmcmc: raised by the conditional of block {site.label!r} at {where}")
+
+
+def joined(value: Any, names: list[str]) -> Any:
+    """As `flattened`, without the checks, which cannot be traced."""
+    if isinstance(value, dict):
+        value = [value[name] for name in names]
+    if len(names) > 1 and isinstance(value, tuple | list):
+        return 1.0 * np.concatenate([np.ravel(part) for part in value])
+    return 1.0 * np.ravel(value)
 
 
 def flattened(value: Any, site: Site) -> Array:

@@ -138,7 +138,9 @@ class Recording:
             (signs, logs), largest = np.linalg.slogdet(matrix), np.abs(matrix).max(axis=0)
         else:
             raise Unreadable
-        if not (np.all(signs) and (np.spacing(np.abs(self.draw)) < NOISE * largest).all()):
+        single = self.draw.astype(np.float32)
+        held = single if (single == self.draw).all() else self.draw
+        if not (np.all(signs) and (np.spacing(np.abs(held)) < NOISE * largest).all()):
             raise Unreadable
         return logs - np.log(2 * nudges).sum(), np.asarray(signs).tobytes()
 

@@ -25,7 +25,7 @@ NORMAL, UNIFORM, GAMMA = map(int, (Deviate.NORMAL, Deviate.UNIFORM, Deviate.GAMM
 MOST_CALLS = 16  # since each that is for gamma deviates may cost an evaluation
 TRIAL_DRAWS = 200  # to meet a loop that draws again, before the run depends on the trace
 LEAST_SHAPE = 0.1  # below this, all the gamma deviates of a beta or Dirichlet draw may underflow
-VARYING = "the random numbers that it asks for differ from one call to the next"
+VARYING = "the random numbers that a conditional asks for differ from one call to the next"
 
 # From the parameters and a Generator, the log of the chance to accept a flat draw, and that draw.
 Trial = Callable[[Any, Any], tuple[Any, Array]]
@@ -55,7 +55,7 @@ class Distributions:
         try:
             root = np.linalg.cholesky(cov)
         except np.linalg.LinAlgError:
-            raise NativeFailure("the covariance of its multivariate_normal is singular") from None
+            raise NativeFailure("a conditional's normal covariance is singular") from None
         return np.asarray(mean) + root @ self.take(NORMAL, np.shape(mean))
 
     def random(self, size: Any = None) -> Any:
@@ -103,7 +103,7 @@ def positive(scale: Any) -> Any:
 
 def require_representable(largest_shapes: Any) -> None:
     if np.min(largest_shapes) < LEAST_SHAPE:
-        raise NativeFailure("all the shapes of its beta or Dirichlet draw are tiny")
+        raise NativeFailure("all the shapes of a conditional's beta or Dirichlet draw are tiny")
 
 
 class Rehearsal(Distributions):
