@@ -124,7 +124,7 @@ run_mcmc = by_steps("`run_mcmc`", 5000)
     "`run_mcmc`, 200 steps",
     peer="emcee, scaled from 20 steps",
     unit="data points",
-    sizes=(10, 10_000, 100_000),
+    sizes=(10, 5000, 50_000),
     seeded=True,
 )
 def many_points(points):
@@ -146,21 +146,21 @@ def many_parameters(size):
     return both(500, few=20, function=drifting, args=(y,), centre=y)
 
 
-generator = by_steps("the `sample` generator", drive=generate)
+generator = by_steps("the `sample` generator", 1000, drive=generate)
 walk = by_steps("`WalkMove`", moves=lambda e: e.moves.WalkMove())
 differential = by_steps(
     "`DEMove` and `DESnookerMove`",
     moves=lambda e: [(e.moves.DEMove(), 0.8), (e.moves.DESnookerMove(), 0.2)],
 )
 gaussian = by_steps("`GaussianMove`", moves=lambda e: e.moves.GaussianMove(1e-4))
-kde = by_steps("`KDEMove`", 300, moves=lambda e: e.moves.KDEMove())
-hastings = by_steps("`MHMove`", 500, moves=lambda e: e.moves.MHMove(jitter))
-subclass = by_steps("a subclass of `RedBlueMove`", 500, moves=own_move)
+kde = by_steps("`KDEMove`", 100, moves=lambda e: e.moves.KDEMove())
+hastings = by_steps("`MHMove`", 200, moves=lambda e: e.moves.MHMove(jitter))
+subclass = by_steps("a subclass of `RedBlueMove`", 200, moves=own_move)
 blobs = by_steps("blobs", function=with_blob)
 vectorize = by_steps("`vectorize=True`", function=in_batches, vectorize=True)
-untraceable = by_steps("an untraceable function of 8 µs", 200, function=counted(log_prob))
+untraceable = by_steps("an untraceable function of 8 µs", 100, function=counted(log_prob))
 untraceable_batches = by_steps(
-    "the same with `vectorize=True`", 500, function=counted(in_batches), vectorize=True
+    "the same with `vectorize=True`", 200, function=counted(in_batches), vectorize=True
 )
 hdf = by_steps("`run_mcmc` with `HDFBackend`", backend=in_file)
 
@@ -168,7 +168,7 @@ hdf = by_steps("`run_mcmc` with `HDFBackend`", backend=in_file)
 def reading(name, read, *, from_file=False):
     """Both libraries read the same chain."""
 
-    @job(name, peer="emcee", unit="steps", sizes=(100, 5000, 50_000))
+    @job(name, peer="emcee", unit="steps", sizes=(100, 2000, 20_000))
     def prepare(steps):
         ours = script(layer, steps, 0, backend=in_file if from_file else None)
         if from_file:

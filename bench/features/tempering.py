@@ -17,7 +17,7 @@ from bench.features.jobs import Seconds, job
 from fastmcmc.evidence import bridge_sampling, stepping_stone
 from fastmcmc.kernels import Metropolis, Tempering
 
-CHAINS, FEW = 8, 2000
+CHAINS, FEW, SHRUNK = 8, 2000, 5
 sample = partial(fm.sample, workers=1, progress=False)
 
 
@@ -35,6 +35,7 @@ def ladder(size):
         left, right = (np.sqrt(np.sum((x - c) ** 2, axis=-1)) for c in (-centre, centre))
         return np.logaddexp(-2 * (left - 2) ** 2, -2 * (right - 2) ** 2)
 
+    @cache  # so that seed 0, which is not timed, runs once
     def ours(seed):
         kernel = Tempering(round_trips=500)
         return sample(log_prob, centre + 0.5, bounds=[(-8, 8)] * size, kernel=kernel, seed=seed)
@@ -96,24 +97,26 @@ def counting(rows, size=4):
 
 @cache
 def nested(rows):
-    """dynesty's evidence, error and seconds."""
+    """dynesty's evidence and error from fewer live points, and seconds scaled to its default."""
     likelihood, _, start = counting(rows)
     started, rng = time.perf_counter(), np.random.default_rng(0)
-    sampler = dynesty.NestedSampler(likelihood, special.ndtri, len(start), rstate=rng)
+    sampler = dynesty.NestedSampler(
+        likelihood, special.ndtri, len(start), 500 // SHRUNK, rstate=rng
+    )
     sampler.run_nested(print_progress=False)
-    seconds = Seconds(time.perf_counter() - started)
+    seconds = Seconds(SHRUNK * (time.perf_counter() - started))
     return sampler.results.logz[-1], sampler.results.logzerr[-1], seconds
 
 
 def with_its_run(name, estimate):
-    peer = "dynesty, one run, at equal error if its own is smaller"
+    peer = "dynesty, scaled from 100 live points to 500, or to equal error if that is sooner"
 
     @job(f"`{name}` with its run", peer=peer, unit="rows", sizes=(10, 200, 2000), seeded=True)
     def prepare(rows):
         ours, (value, error, seconds) = partial(estimate, *counting(rows)[1:]), nested(rows)
         found = ours(0)
         assert abs(found.value - value) < 5 * math.hypot(error, found.error)
-        return ours, lambda seed: Seconds(seconds * min(1, error / found.error) ** 2)
+        return ours, lambda seed: Seconds(seconds * min(1, (error / found.error) ** 2 / SHRUNK))
 
     return prepare
 

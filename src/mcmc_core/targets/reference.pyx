@@ -33,16 +33,18 @@ cdef class BroadTarget(Target):
 
     cdef int evaluate(self, Point* points, Py_ssize_t count) except -1 nogil:
         cdef Py_ssize_t i, j
-        cdef double x, value
+        cdef double x, value, heavy, light  # products, so that a point takes few logarithms
         for i in range(count):
-            value = self.log_constant
+            value, heavy, light = self.log_constant, 1, 1
             for j in range(self.dimension):
                 x = points[i].row[j]
                 if self.scales[j]:
                     x = (x - self.centres[j]) / self.scales[j]
-                    value -= 2.5 * log(1 + 0.25 * x * x)
+                    heavy *= 1 + 0.25 * x * x
                 else:
-                    value -= fabs(x) + 2 * log(1 + exp(-fabs(x)))
+                    value, light = value - fabs(x), light * (1 + exp(-fabs(x)))
+                if heavy * light > 1e30 or j == self.dimension - 1:
+                    value, heavy, light = value - 2.5 * log(heavy) - 2 * log(light), 1, 1
                 if points[i].gradient != NULL:
                     points[i].gradient[j] = (
                         -5 * x / ((4 + x * x) * self.scales[j]) if self.scales[j] else -tanh(x / 2)
