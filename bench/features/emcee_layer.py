@@ -18,7 +18,7 @@ from fastmcmc import emcee as layer
 
 logging.getLogger("fastmcmc").setLevel(logging.ERROR)
 
-WALKERS, FEW = 32, 100
+WALKERS, FEW = 32, 50
 TRUTH = np.array([1.0, 0.4, 0.3, 0.8])  # continuum, depth, centre, width
 SCRATCH = tempfile.TemporaryDirectory()
 calls = [0]

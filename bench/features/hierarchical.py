@@ -263,7 +263,6 @@ def mixture(count):
     return Model(log_prob, start, {"w": fm.Simplex(), "z": fm.Integer(0, 2)}, updates, loop)
 
 
-@row("`Enumerate`, a change point", "years", (10, 100, 1000))
 def change_point(count):
     years = np.arange(count)
     counts = np.random.default_rng(count).poisson(np.where(years < 0.4 * count, 4.0, 1.0))
@@ -272,6 +271,10 @@ def change_point(count):
     def log_prob(p):
         expected = np.where(years < p["change"], p["rate"][0], p["rate"][1])
         return np.sum(counts * np.log(expected) - expected) - np.sum(p["rate"])
+
+    def log_weights(p):
+        early, late = p["rate"]
+        return before * np.log(early / late) - changes * (early - late)
 
     def loop(draws, rng):
         early, late, total = 4.0, 1.0, counts.sum()
@@ -288,8 +291,19 @@ def change_point(count):
     )
     start = {"change": count // 2, "rate": np.array([4.0, 1.0])}
     bounds = {"change": fm.Integer(1, count - 1), "rate": POSITIVE}
-    updates = {"change": kernels.Enumerate(), "rate": rate}
-    return Model(log_prob, start, bounds, updates, loop, sweeps=SWEEPS if count <= 100 else 200)
+    model = Model(log_prob, start, bounds, {"change": kernels.Enumerate(), "rate": rate}, loop)
+    return model, blocks.Categorical(log_weights=log_weights)
+
+
+@row("`Enumerate`, a change point", "years", (10, 100, 1000))
+def enumeration(count):
+    return replace(change_point(count)[0], sweeps=SWEEPS if count <= 100 else 200)
+
+
+@row("the same with `Categorical`", "years", (10, 100, 1000))
+def tabulation(count):
+    model, change = change_point(count)
+    return replace(model, blocks=model.blocks | {"change": change})
 
 
 @row("`DiscreteWalk`, the size of a population", "surveys", (5, 50, 500), f"{LOOP}, at equal ESS")

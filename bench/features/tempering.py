@@ -168,7 +168,7 @@ def bridge_alone(effective):
     "`stepping_stone` alone",
     peer="SciPy's `logsumexp`, and no error",
     unit="round trips",
-    sizes=(50, 500, 5000),
+    sizes=(50, 200, 2000),
 )
 def stepping_alone(trips):
     _, log_prob, start = counting(10)
@@ -205,7 +205,7 @@ def dose_response(x, y):
     "training `DataDriven`",
     peer="scikit-learn's ridge on 400 random features, for centres and spreads",
     unit="simulations",
-    sizes=(200, 2000, 20_000),
+    sizes=(200, 1000, 10_000),
 )
 def training(count):
     rng = np.random.default_rng(count)
