@@ -59,8 +59,12 @@ class Function:
                 "vectorized and gradient, which are called as Python"
             )
         elif isinstance(self.gradient, str):
-            pair = differentiated(self.log_prob, self.gradient, self.args, self.kwargs or {})
-            vars(self).update(log_prob=pair[0], gradient=pair[1], args=(), kwargs=None)
+            value, gradient, batched = differentiated(
+                self.log_prob, self.gradient, self.args, self.kwargs or {}, self.vectorized
+            )
+            vars(self).update(
+                log_prob=value, gradient=gradient, vectorized=batched, args=(), kwargs=None
+            )
         elif self.gradient is not None and not callable(self.gradient):
             raise TypeError(f'gradient must be a function, "jax" or "torch"; got {self.gradient!r}')
 
@@ -162,15 +166,14 @@ def native_target(function: Function, layout: Layout) -> Target | None:
 
 
 def with_trace(problem: Problem, function: Function, model: Model) -> Problem:
+    given = "gradient= was given"
     if function.vectorized:
-        return replace(problem, reason="vectorized=True")
+        return replace(problem, reason=given if function.gradient else "vectorized=True")
     # Even a function that is to be called as Python is read, for its box prior.
     traced = trace_model(model, problem.points[0], problem.extras)
     problem = replace(problem, traced=traced)
     if function.native is False or function.gradient is not None:
-        return replace(
-            problem, reason="gradient= was given" if function.gradient else "native=False"
-        )
+        return replace(problem, reason=given if function.gradient else "native=False")
     if traced.target is not None:
         return problem
     if function.native:

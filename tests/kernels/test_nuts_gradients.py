@@ -1,14 +1,12 @@
 """Gradients through the transforms, from the user, and from JAX and PyTorch."""
 
-import sys
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import fastmcmc as fm
 from fastmcmc.kernels import NUTS
+from fastmcmc.targets.frameworks import differentiated
 from mcmc_core.targets.function import BatchTarget
 from mcmc_core.transform import Transform, TransformedTarget
 
@@ -111,32 +109,9 @@ def test_an_unknown_framework_is_refused():
         run(gradient=True)
 
 
-class Foreign:
-    """As JAX's arrays are: single precision, and convertible to NumPy's."""
-
-    def __init__(self, values):
-        self.values = np.asarray(values, np.float32)
-
-    def __array__(self, dtype=None, copy=None):
-        return self.values.astype(dtype or np.float32)
-
-
-def test_a_stand_in_for_jax(monkeypatch):
-    jax = SimpleNamespace(
-        numpy=np,
-        jit=lambda function: lambda x: Foreign(function(x)),
-        grad=lambda function: lambda x: differences(function, x),
-    )
-    monkeypatch.setitem(sys.modules, "jax", jax)
-    options = {"args": (3.0,), "gradient": "jax", "kernel": NUTS(), "target_ess": 300, "seed": 0}
-    result = fm.sample(lambda x, mean: -0.5 * np.sum((x - mean) ** 2), [0.0], **options)
-    assert result.converged
-    assert abs(result.draws.mean() - 3) < 0.3
-
-
 @pytest.mark.parametrize("vectorized", [False, True])
 @pytest.mark.parametrize("framework", ["jax", "torch"])
-def test_the_real_framework(framework, vectorized):
+def test_a_framework(framework, vectorized):
     library = pytest.importorskip({"jax": "jax.numpy"}.get(framework, framework))
 
     def model(p, mean):
@@ -158,3 +133,18 @@ def test_the_real_framework(framework, vectorized):
     assert result.converged
     assert_allclose(result.draws.mean(axis=(0, 1)), [5, 5, 3], atol=0.5)
     assert_allclose(result["twice"], 2 * result["s"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("count", [1, 8, 21])
+def test_jax_takes_any_number_of_points_and_only_their_branches(count):
+    jax = pytest.importorskip("jax")
+
+    def kinked(x):
+        return jax.lax.cond(x[0] > 0, lambda: jax.numpy.sqrt(x[0]), lambda: x[0]) - x[1] ** 2
+
+    points = np.random.default_rng(count).normal(size=(count, 2))
+    value, gradient, _ = differentiated(kinked, "jax", (), {}, vectorized=False)
+    x, y = points.T
+    root = np.sqrt(abs(x))
+    assert_allclose(value(points), np.where(x > 0, root, x) - y**2, atol=1e-5)
+    assert_allclose(gradient(points).T, [np.where(x > 0, 0.5 / root, 1), -2 * y], rtol=1e-5)

@@ -73,15 +73,16 @@ def call_gradient(model: Model, vectorized: bool, points: Array) -> Array:
 
 
 def read_gradient(returned: Any, layout: Layout, shape: tuple[int, ...]) -> Array:
-    if type(returned) is np.ndarray and returned.shape == shape and returned.dtype == float:
-        return returned.copy()
-    if isinstance(returned, Mapping):
+    if type(returned) is not np.ndarray and isinstance(returned, Mapping):
         if returned.keys() != layout.shapes.keys():
             raise ValueError(f"gradient must give {list(layout.shapes)}, got {list(returned)}")
-        parts = [
-            np.reshape(np.asarray(returned[name]), (*shape[:-1], -1)) for name in layout.shapes
-        ]
-        returned = np.concatenate(parts, axis=-1)
+        parts = [returned[name] for name in layout.shapes]
+        if len(shape) == 1:
+            returned = np.concatenate(parts, axis=None)
+        else:
+            returned = np.hstack([np.asarray(part).reshape(shape[0], -1) for part in parts])
+    if type(returned) is np.ndarray and returned.shape == shape and returned.dtype == float:
+        return returned.copy()
     gradient = as_floats(returned, "the gradient", finite=False)
     if gradient.shape != shape and not gradient.size == np.prod(shape) == 1:
         raise ValueError(f"gradient must return shape {shape}, got {gradient.shape}")
