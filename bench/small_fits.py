@@ -7,9 +7,10 @@ import emcee
 import numpy as np
 
 import fastmcmc as fm
-from bench.sampling import DATA, LOG_PROB, X0
 from bench.timing import format_time
+from tests import idioms
 
+LOG_PROB, X0, DATA = idioms.case_three_function_line()
 FITS = 1000
 
 
@@ -37,8 +38,8 @@ def main():
         peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
     peer = np.median([emcee_seconds(seed) for seed in range(3)])
     print(f"{converged} of {FITS} fits converged; emcee takes {format_time(peer)}")
-    for name, level in ("median", 0.5), ("99th percentile", 0.99), ("slowest", 1):
-        ours = np.quantile(seconds, level)
+    times = {"median": np.median(seconds), "first": seconds[0], "slowest other": max(seconds[1:])}
+    for name, ours in times.items():
         print(f"  {name}: {format_time(ours)} ({peer / ours:.0f}x)")
     print(f"Peak memory after 100 fits: {peaks[99]:.0f} MB; after all: {peaks[-1]:.0f} MB")
 
