@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.features.jobs import Job
 from bench.timing import ENVIRONMENT, format_time, print_table
+from mcmc_core.cpu import INSTRUCTION_SET
 
 AREAS = [
     module.name
@@ -53,20 +54,22 @@ def format_count(count):
 
 
 def print_area(area, pattern):
-    sizes = measure_apart(area, pattern, "012", {})
-    avx2 = measure_apart(area, pattern, "1", AVX2)
+    columns, times = ["Tiny", "Usual", "Large"], measure_apart(area, pattern, "012", {})
+    if INSTRUCTION_SET == "avx512":
+        columns.append("Usual, AVX2")
+        times = [a + b for a, b in zip(times, measure_apart(area, pattern, "1", AVX2), strict=True)]
     rows = [
         [
             job.name,
             job.peer,
             f"{', '.join(map(format_count, job.sizes))} {job.unit}",
-            format_time(times[1][0]),
-            *(format_ratio(*pair) for pair in times + held),
+            format_time(pairs[1][0]),
+            *(format_ratio(*pair) for pair in pairs),
         ]
-        for job, times, held in zip(jobs_of(area, pattern), sizes, avx2, strict=True)
+        for job, pairs in zip(jobs_of(area, pattern), times, strict=True)
     ]
-    print(f"== {area} ==")
-    print_table(["Call", "Peer", "Sizes", "Usual time", "Tiny", "Usual", "Large", "AVX2"], rows)
+    print(f"== {area}, {INSTRUCTION_SET} ==")
+    print_table(["Call", "Peer", "Sizes", "Usual time", *columns], rows)
 
 
 def main():
