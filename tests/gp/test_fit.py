@@ -238,3 +238,19 @@ def test_frames_match_by_column_name_and_dates_by_time():
     times = pd.Series(days.astype("M8[ns]"))
     for same in (times, times.dt.tz_localize("UTC").dt.tz_convert("CET"), times.to_frame()):
         assert (fit.predict(days) == fit.predict(same)).all()
+
+
+def test_a_line_too_far_from_its_origin_is_reported(caplog):
+    x, y = np.arange(20.0), np.arange(20.0) + np.random.default_rng(0).normal(size=20)
+    gp.GaussianProcess(gp.Linear(origin=1.7e9)).fit(1.7e9 + x, y)
+    assert not caplog.records
+    gp.GaussianProcess(gp.Linear()).fit(1.7e9 + x, y)
+    assert "origin near the data" in caplog.text
+
+
+def test_draws_at_a_point_are_not_blurred_by_a_far_one():
+    x = np.arange(1.0, 9)
+    fit = gp.GaussianProcess(gp.Linear(variance=1.0), noise_variance=0.1).condition(x, 2 * x)
+    points = [0, 1, 1e10]
+    sds = fit.draw(points, draws=2000, seed=0).std(axis=0)
+    assert_allclose(sds, fit.predict(points, return_std=True)[1], rtol=0.1, atol=1e-12)  # 6 errors

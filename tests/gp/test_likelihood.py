@@ -14,6 +14,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import WhiteKernel
 
 from fastmcmc import gp
+from fastmcmc.optimize.scales import quietly
 from mcmc_core.cpu import INSTRUCTION_SET, SUPPORTED
 from tests.gp.cases import CASES, COMPOSITE, differences, observations
 
@@ -183,6 +184,18 @@ def test_jitter_is_relative_and_reported_once(caplog):
         values.append(value + 3 * np.log(scale))
     assert_allclose(values[0], values[1], rtol=1e-5)
     assert [record.args[0] for record in caplog.records] == pytest.approx([1e-10, 1e2])
+
+
+def test_jitter_is_not_reported_at_probes_or_each_time_it_returns(caplog):
+    x = np.linspace(0, 1, 23)
+    covariance = gp.SquaredExponential(variance=gp.Fixed(1.25), length_scale=gp.Fixed(2.0))
+    likelihood = gp.GaussianProcess(covariance, noise_variance=0.1).log_marginal_likelihood
+    with quietly():
+        likelihood(x, x, at=-60)
+    assert not caplog.records
+    for log_noise in (-60, 0, -60):
+        likelihood(x, x, at=log_noise)
+    assert len(caplog.records) == 1
 
 
 def test_gradient_takes_one_matrix_of_memory():

@@ -30,11 +30,12 @@ from fastmcmc.seeds import Seed
 from mcmc_core.gp.covariance import covariance_matrix
 from mcmc_core.gp.likelihood import Likelihood, Mean
 
-# Workspaces of the likelihood by their form, for later calls on any process that has that form.
-# Taking one out is atomic, so threads never share one.
-IDLE: dict[Hashable, Likelihood] = {}
+# Workspaces of the likelihood by their form, for later calls on any process that has that form, and
+# whether each has reported jitter. Taking one out is atomic, so threads never share one.
+IDLE: dict[Hashable, tuple[Likelihood, bool]] = {}
 MOST_IDLE, LARGEST_IDLE = 16, 3000**2  # workspaces, and the doubles in all their matrices: 72 MB
 ZERO = Fixed(0.0)
+MOST_REMOTE = 1e4  # here the least jitter is 1% of the variance that a slope explains
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ class GaussianProcess:
         if type(X) is not np.ndarray:
             X = as_points(X, "X")
         key, keep = (form, X.shape), True
-        likelihood = IDLE.pop(key, None)
+        likelihood, reported = IDLE.pop(key, (None, False))
         if likelihood is None:
             space = self._space(X, y)
             likelihood = Likelihood(space.posterior(0), space.values, space.sources, Mean.GIVEN, 0)
@@ -113,18 +114,20 @@ class GaussianProcess:
                 raise ValueError(
                     f"at must be the logarithms of {self.hyperparameter_names(X)}, got {at!r}"
                 )
-        likelihood.mean, reported = mean, likelihood.posterior.jitter
+        likelihood.mean = mean
         result = likelihood.at(position, gradient)
         if at is None and not (result[0] if gradient else result) > -math.inf:
             raise ValueError(NOT_FACTORISED)
-        if likelihood.posterior.jitter and not reported:
+        # Searches ignore floating-point errors at their far probes, and this is one of them.
+        if likelihood.posterior.jitter and not reported and np.geterr()["invalid"] != "ignore":
+            reported = True
             logger.warning(
                 "the covariance matrix is singular to rounding, so jitter of %.2g was added to "
                 "the noise variance",
                 likelihood.posterior.jitter,
             )
         if keep:
-            IDLE[key] = likelihood
+            IDLE[key] = likelihood, reported
         return result
 
     def _space_of_points(self, X: Any) -> Space:
@@ -194,7 +197,13 @@ class GaussianProcess:
             previous = Search(space.start) if start is None else start.search
             search = maximize(space, posterior, mean, previous, seed=seed, **options)
         fit = Fit(self, space, search, posterior, mean)
-        if fit.jitter > 1e-3 * data.variance > 0:
+        if space.coordinates and (remoteness := space.remoteness) > MOST_REMOTE:
+            logger.warning(
+                "X lies %.2g of its own sds from the origin of a Linear covariance, so rounding "
+                "may hide the trend; give Linear an origin near the data",
+                remoteness,
+            )
+        elif fit.jitter > 1e-3 * data.variance > 0:
             logger.warning(
                 "the fit could only explain y with jitter of %.2g, which acts as noise; if the "
                 "data are noisy, let noise_variance be learnt, and if a Linear covariance has its "
@@ -222,7 +231,7 @@ def make_room(count: int) -> bool:
     """Drop the workspaces that were idle longest, if one for `count` points can then be kept."""
     if (room := LARGEST_IDLE - count**2) < 0:
         return False
-    for age, (key, likelihood) in enumerate(reversed(IDLE.copy().items()), 1):
+    for age, (key, (likelihood, _)) in enumerate(reversed(IDLE.copy().items()), 1):
         room -= likelihood.posterior.count**2
         if room < 0 or age >= MOST_IDLE:
             IDLE.pop(key, None)

@@ -167,13 +167,22 @@ class Space:
         squares = np.mean((X - per_input(leaf.origin, "origin", X.shape[1])) ** 2, axis=0)
         return np.where(squares, squares, 1)
 
+    def _steepness(self, leaf: Linear) -> float:
+        """The largest of those squares, as a multiple of its input's variance; at least 1."""
+        return max(1.0, (self._squares(leaf) / self.data.input_variances[self._inputs(leaf)]).max())
+
+    @property
+    def remoteness(self) -> float:
+        """The most sds that any input lies from the origin of a linear covariance; at least 1."""
+        lines = [leaf for leaf in self._leaves if isinstance(leaf, Linear)]
+        return math.sqrt(max(map(self._steepness, lines), default=1.0))
+
     def _role(self, entry: Entry) -> Role:
         role = ROLES[entry.field]
         if entry.field != "variance" or not isinstance(leaf := self._leaves[entry.leaf], Linear):
             return role
         # Far from the origin, as years are, a mean or a constant can offset a much steeper slope.
-        spreads = self.data.input_variances[self._inputs(leaf)]
-        steeper = max(1.0, (self._squares(leaf) / spreads).max())
+        steeper = self._steepness(leaf)
         limits, restarts = [(low, high * steeper) for low, high in (role.limits, role.restarts)]
         return Role(limits, restarts, role.sigma)
 

@@ -90,7 +90,7 @@ cdef class Joint:
         cdef double* matrix = &factor[0, 0]
         cdef Py_ssize_t i
         # The matrix is singular wherever points are close, so its diagonal gets jitter of the size
-        # of its rounding error.
+        # of its rounding error, which follows each point's prior variance.
         cdef double scale, level = 4 * sqrt(self.size) * DBL_EPSILON
         cdef bint done = False
         while not done:
@@ -98,6 +98,8 @@ cdef class Joint:
             if not (isfinite(scale) and level < 1):
                 raise ValueError("the covariance overflows at these points; check the size of X")
             for i in range(self.size):
+                if i < self.count:
+                    scale = self.posterior.prior_variance(&self.points[i, 0])
                 factor[i, i] += level * scale + DBL_MIN
             with nogil:
                 done = factorize(matrix, self.size, self.stride, 0)
