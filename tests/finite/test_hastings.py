@@ -133,3 +133,9 @@ def test_a_lone_chain_on_a_large_table_walks_as_it_would_among_others(density):
     np.testing.assert_array_equal(whole_alone.states[0], whole)
     assert whole_alone.acceptance_rate >= np.mean(np.diff(whole, prepend=0) != 0) - 1e-12
     assert whole_alone.acceptance_rate == pytest.approx(chain.acceptance_rate, abs=0.03)
+
+
+def test_changing_the_pmf_that_a_chain_gave_leaves_it_alone():
+    chain = finite.MetropolisChain([1, 3], np.full((2, 2), 0.5))
+    chain.pmf[:] = 1, 0
+    assert chain.acceptance_rate == pytest.approx(0.75)

@@ -27,8 +27,6 @@ class MetropolisChain(MarkovChain):
 
     `pmf` need not sum to 1; with `log` it holds logarithms. `Q[i, j]` is the chance of proposing j
     from i, in a dense or sparse matrix. A `Q` that cannot reach all of the support is refused.
-
-    Beside all that a `MarkovChain` has, `pmf` is the normalised target.
     """
 
     def __init__(
@@ -36,7 +34,7 @@ class MetropolisChain(MarkovChain):
     ) -> None:
         log_pmf, proposals = _as_target_and_proposals(pmf, Q, log)
         self._labels = Labels(labels, proposals.size)
-        self.pmf, accepted, self._rejected, missed = proposals.verdicts(log_pmf)
+        self._pmf, accepted, self._rejected, missed = proposals.verdicts(log_pmf)
         if len(missed):
             raise ValueError(
                 f"Q cannot reach states {self._labels.describe(missed)} from state "
@@ -46,10 +44,15 @@ class MetropolisChain(MarkovChain):
             )
         self._accepted, self._log_pmf = proposals.weighted(accepted), log_pmf
 
+    @property
+    def pmf(self) -> Array:
+        """A copy of the normalised target."""
+        return self._pmf.copy()
+
     @cached_property
     def acceptance_rate(self) -> float:
         """The exact long-run rate. A proposal to stay counts as accepted."""
-        return float(self.pmf @ self._accepted.row_sums())
+        return float(self._pmf @ self._accepted.row_sums())
 
     @property
     def matrix(self) -> Any:
@@ -81,7 +84,7 @@ class MetropolisChain(MarkovChain):
                 f"steps={steps} leaves no draws after burn_in={burn_in} with thin={thin}; "
                 "steps includes the burn-in"
             )
-        walkers = self._walkers(chains, start, self.pmf, seed, workers)
+        walkers = self._walkers(chains, start, self._pmf, seed, workers)
         if start is not None and (is_outside := self._log_pmf[walkers.states] == -np.inf).any():
             outside = walkers.states[is_outside]
             raise ValueError(
