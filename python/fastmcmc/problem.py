@@ -34,6 +34,7 @@ class Function:
     gradient: Any
     vectorized: bool
     native: bool | None
+    has_prior: bool = True  # whether its branches may spell out a box, which is worth a trace
 
     def __post_init__(self) -> None:
         if not isinstance(self.args, tuple | list):
@@ -169,11 +170,15 @@ def with_trace(problem: Problem, function: Function, model: Model) -> Problem:
     given = "gradient= was given"
     if function.vectorized:
         return replace(problem, reason=given if function.gradient else "vectorized=True")
+    if function.native is False or function.gradient is not None:
+        problem = replace(problem, reason=given if function.gradient else "native=False")
     # Even a function that is to be called as Python is read, for its box prior.
+    if problem.reason and not function.has_prior:
+        return problem
     traced = trace_model(model, problem.points[0], problem.extras)
     problem = replace(problem, traced=traced)
-    if function.native is False or function.gradient is not None:
-        return replace(problem, reason=given if function.gradient else "native=False")
+    if problem.reason:
+        return problem
     if traced.target is not None:
         return problem
     if function.native:

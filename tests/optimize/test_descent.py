@@ -136,3 +136,9 @@ def test_bad_options(options, message):
 def test_a_start_without_a_gradient_is_refused():
     with pytest.raises(ValueError, match="gradient is not finite"):
         descent(lambda x: np.sqrt(x[0]), [0.0])
+
+
+@pytest.mark.parametrize("source", ["given", "differences"])
+def test_a_function_that_stays_in_python_is_not_traced(source, monkeypatch):
+    monkeypatch.delattr("fastmcmc.problem.trace_model")
+    assert descent(bowl, [1, 1], **SOURCES[source]).success

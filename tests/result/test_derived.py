@@ -101,6 +101,7 @@ def test_traced_functions_give_what_python_gives(result, traced):
     np.testing.assert_allclose(result.map(branching, args=(2,), kwargs={"shift": 3}), expected)
     first, second = result.map(lambda p: (p["mu"] ** 2, [p["mu"]] * 3))
     np.testing.assert_allclose(first, mu**2)
+    assert first.flags.c_contiguous
     np.testing.assert_array_equal(second, np.dstack([mu] * 3))
     np.testing.assert_array_equal(result.map(lambda p: {7: -p["mu"]})[7], -mu)
     assert traced == [True] * 3
@@ -116,3 +117,10 @@ def test_python_keeps_other_types_side_effects_errors_and_warnings(result, trace
     with pytest.warns(RuntimeWarning, match="invalid value"):
         result.map(lambda p: np.sqrt(p["mu"] - least - 1e-9))
     assert traced == [False] * 4
+
+
+def test_a_function_with_effects_is_called_once_for_each_draw(result, traced):
+    noise = np.random.default_rng(0)
+    expected = np.random.default_rng(0).random(result.log_prob.shape)
+    np.testing.assert_array_equal(result.map(lambda p: noise.random()), expected)
+    assert traced == [False]

@@ -103,7 +103,8 @@ def gradient_descent(
         return result, path[[0, -1]]
 
     options = {"args": args, "kwargs": kwargs, "gradient": gradient, "native": native}
-    return solve(job, x0, None, np.random.default_rng(0), log_prob=f, vectorized=False, **options)
+    rng = np.random.default_rng(0)
+    return solve(job, x0, None, rng, log_prob=f, vectorized=False, has_prior=False, **options)
 
 
 def require_usable(descent: Descent) -> None:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,24 +49,25 @@ def map_draws(
     streams = None
     if seed is not None or (named and "rng" not in model.kwargs):
         streams = spawn_streams(private_sequence(seed), len(points))
-    context, arrays = (model, vectorized, named), None
+    context, arrays, done = (model, vectorized, named), None, list[Parts]()
     if len(points) >= TRACED_DRAWS and streams is None and not (vectorized or parallel):
-        arrays = call_natively(points, model)
+        done.append(call_block((points[:1], None), *context))
+        arrays = call_natively(points, model, done[0])
     if arrays is None:
         size = BLOCK if vectorized or not parallel else max(1, min(BLOCK, len(points) // 256))
-        shares = (slice(start, start + size) for start in range(0, len(points), size))
+        shares = (slice(start, start + size) for start in range(len(done), len(points), size))
         blocks = [(points[share], None if streams is None else streams[share]) for share in shares]
         if parallel:
             with Pool(Job([call_block], context, {}), executor, workers) as pool:
                 arrays = collect(pool.map(blocks), len(points))
         else:
-            arrays = collect((call_block(block, *context) for block in blocks), len(points))
+            rest = (call_block(block, *context) for block in blocks)
+            arrays = collect(chain(done, rest), len(points))
     return assemble({k: v.reshape(draws.shape[:2] + v.shape[1:]) for k, v in arrays.items()})
 
 
-def call_natively(points: Array, model: Model) -> Parts | None:
-    """None unless the function can be traced, and returns nothing but floats."""
-    first = call_block((points[:1], None), model, False, None)
+def call_natively(points: Array, model: Model, first: Parts) -> Parts | None:
+    """None unless the function can be traced, and returns nothing but floats, as it did `first`."""
     if any(part.dtype != np.float64 for part in first.values()):
         return None
     function, names, lone = model.function, tuple(first), None in first
@@ -82,7 +84,9 @@ def call_natively(points: Array, model: Model) -> Parts | None:
     shapes = (part.shape[1:] for part in first.values())
     outputs = Layout(dict(zip(labels, shapes, strict=True)), is_dict=True)
     found = NativeMap(replace(model, function=by_place), points[0], outputs)(points)
-    return None if found is None else dict(zip(names, outputs.unpack(found).values(), strict=True))
+    if found is None:
+        return None
+    return dict(zip(names, map(np.ascontiguousarray, outputs.unpack(found).values()), strict=True))
 
 
 def takes_rng(function: Callable[..., Any]) -> inspect.Parameter | None:
