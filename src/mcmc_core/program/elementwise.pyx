@@ -124,6 +124,14 @@ cdef api int difference_squared(Step* step) noexcept nogil:
     return each(step, (a - b) * (a - b))
 
 
+cdef api int first_if_greater(Step* step) noexcept nogil:
+    return each(step, choose(below(b, a), a, b))
+
+
+cdef api int first_if_less(Step* step) noexcept nogil:
+    return each(step, choose(below(a, b), a, b))
+
+
 # Truth values.
 
 cdef api int less(Step* step) noexcept nogil:

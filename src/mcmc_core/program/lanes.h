@@ -111,14 +111,20 @@ VECTOR_INLINE vector round_down(vector x) { return (vector){floor(x[0]), floor(x
     at_a += by_a, at_b += by_b, at_c += by_c; \
     value; })
 
+/* The steps of a scalar loop have one vector each, and need none of the loop's preparations. */
 #define each(step, value) ({ \
-    OPERANDS(step); \
     vector* to = (vector*)step->out; \
     Py_ssize_t left = step->count; \
-    if (left & 1) *to++ = NEXT(value); \
-    for (left >>= 1; left; left--, to += 2) { \
-        vector one = NEXT(value), two = NEXT(value); \
-        to[0] = one, to[1] = two; \
+    if (__builtin_expect(left == 1, 1)) { \
+        OPERANDS(step); \
+        *to = NEXT(value); \
+    } else { \
+        OPERANDS(step); \
+        if (left & 1) *to++ = NEXT(value); \
+        for (left >>= 1; left; left--, to += 2) { \
+            vector one = NEXT(value), two = NEXT(value); \
+            to[0] = one, to[1] = two; \
+        } \
     } \
     0; })
 

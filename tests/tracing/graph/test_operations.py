@@ -88,7 +88,7 @@ SMOOTH += [getattr(special._ufuncs, name) for name in derivatives._SCIPY if "[" 
 def test_derivatives(ufunc):
     """Every argument varies that has a derivative: the first as an array, the rest as scalars."""
     rules = derivatives._SCIPY.get(ufunc.__name__, ()) if ufunc not in OWN else ()
-    fixed = [k for k, rule in enumerate(rules) if rule is derivatives.UNKNOWN]
+    fixed = [k for k, rule in enumerate(rules) if rule in (derivatives.UNKNOWN, None)]
     shift = 1.0 if ufunc is np.arccosh else 0.0
     points = shift + np.array([[0.21, 0.52, 0.83, 0.37], [0.74, 0.13, 0.45, 0.59]])
 

@@ -40,6 +40,8 @@ _PAIRS: dict[Operation, dict[Operation, tuple[str | None, str | None]]] = {
     },
     ops.SQUARE: {ops.SUBTRACT: ("difference_squared", None)},
 }
+# What the builtins `max` and `min` become: a select between the two sides of a comparison.
+_EXTREMES = {ops.GREATER: "first_if_greater", ops.LESS: "first_if_less"}
 # Sums of another operation: the kernel and its cost for an element.
 _SUMS = {
     **dict.fromkeys(_PRODUCTS, ("sum_products", 0.04)),
@@ -73,6 +75,10 @@ def choose_kernels(
                     rest = args[1:] if position == 0 else args[:1]
                     task = (node, str(kernels[position]), _operands(arg) + rest, None)
                     break
+        elif op is ops.WHERE and args[0].op in _EXTREMES and args[0].args == args[1:]:
+            task = (node, _EXTREMES[args[0].op], args[1:], None)
+            if uses[args[0]] == 1:
+                absorbed.add(args[0])
         elif op is SUM and args[0].op in _SUMS and uses[args[0]] == 1:
             exact = args[0].op not in (ops.LOG, ops.LOG1P)
             task = _fused_sum(node, uses, absorbed) if exact or node not in sensitive else None
