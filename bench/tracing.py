@@ -126,19 +126,10 @@ def large_data():
     )
 
 
-def loops():
-    function, x0, (moves,) = CASES["variance_recursion"]()
-    calls = {n: tracer(function, x0, (np.resize(moves, n),)) for n in (200, 1000, 5000)}
-    times = time_calls(calls, seconds=0.05)
-    rows = [[n, format_time(seconds), format_time(seconds / n)] for n, seconds in times.items()]
-    print_table(["Passes of a loop", "Tracing", "Per pass"], rows)
-
-
 def main():
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         large_data()
         idioms()
-        loops()
 
 
 if __name__ == "__main__":

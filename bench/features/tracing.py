@@ -6,6 +6,8 @@ from functools import cache, partial
 import numba
 import numpy as np
 import scipy.linalg
+import scipy.signal
+import scipy.special
 
 import fastmcmc as fm
 from bench.features.jobs import job
@@ -105,6 +107,38 @@ def rainfall_quantiles(size, xp=np):
     return log_prob, np.array([0.1, 0.8, 0.4])
 
 
+def blurred_decay(size):
+    times = np.linspace(0, 10, size)
+    response = np.exp(-(np.linspace(-3, 3, size // 10 + 1) ** 2))
+    counts = np.random.default_rng(0).poisson(20, size).astype(float)
+
+    def log_prob(p):
+        rate = scipy.signal.convolve(p[0] * np.exp(-times / p[1]), response, "same") + p[2]
+        return np.sum(counts * np.log(rate) - rate)
+
+    return log_prob, np.array([1.0, 3.0, 5.0])
+
+
+def energy_levels(size):
+    coupling, measured = np.eye(size, k=1) + np.eye(size, k=-1), np.linspace(-1, 3, size)
+    field = np.diag(np.linspace(0, 1, size))
+
+    def log_prob(p):
+        return -np.sum((np.linalg.eigvalsh(p[0] * field + p[1] * coupling) - measured) ** 2)
+
+    return log_prob, np.array([2.0, 0.5])
+
+
+def detections(size):
+    rng = np.random.default_rng(0)
+    signal, sign = rng.normal(size=size), rng.choice([-1.0, 1.0], size)
+
+    def log_prob(p):
+        return np.sum(scipy.special.log_ndtr(sign * (p[0] + p[1] * signal)))
+
+    return log_prob, np.array([0.3, 1.2])
+
+
 def near(x0):
     return x0 * np.random.default_rng(1).uniform(0.95, 1.05, (BATCH, len(x0)))
 
@@ -113,6 +147,11 @@ def traced(log_prob, x0):
     target = fm.trace(log_prob, x0)
     assert target.native, target.reason
     return target
+
+
+def one_by_numpy(model, size):
+    log_prob, x0 = model(size)
+    return partial(traced(log_prob, x0), x0), partial(log_prob, x0)
 
 
 def by_numba(log_prob):
@@ -170,8 +209,22 @@ def first_value(size):
 
 @job("`traced(x)`, curve fit", peer="the NumPy function", **POINTS)
 def one_point(size):
-    log_prob, x0 = dose_response(size)
-    return partial(traced(log_prob, x0), x0), partial(log_prob, x0)
+    return one_by_numpy(dose_response, size)
+
+
+@job("`traced(x)`, probit", peer="the NumPy function", **POINTS)
+def one_probit(size):
+    return one_by_numpy(detections, size)
+
+
+@job("`traced(x)`, `convolve`", peer="the NumPy function", **POINTS)
+def one_convolution(size):
+    return one_by_numpy(blurred_decay, size)
+
+
+@job("`traced(x)`, `eigvalsh`", peer="the NumPy function", unit="levels", sizes=(3, 10, 100))
+def one_spectrum(size):
+    return one_by_numpy(energy_levels, size)
 
 
 @job("`traced(x)`, curve fit", peer="numba", **POINTS)

@@ -25,16 +25,23 @@ def assert_same(function, x0, args=(), *, count=40, widest=3.0, gradient=False):
     with np.errstate(all="ignore"):
         traced = fm.trace(function, x0, args)
     assert traced.native, traced.reason
+    values = {}
     for x in spread(x0, count, widest):
         expected, found = outcome(function, x.copy(), *args), outcome(traced, x)
         if isinstance(expected, type) or isinstance(found, type):
             assert found is expected, (x, found, expected)
         else:
             np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-11, err_msg=str(x))
+            values[tuple(x)] = expected
+    if values:  # a stack of points has a program of its own, in vector lanes
+        with np.errstate(all="ignore"):
+            found = traced(np.array(list(values)))
+        np.testing.assert_allclose(found, list(values.values()), rtol=1e-9, atol=1e-11)
     assert traced.native, traced.reason
     if gradient:
         steps = 1e-6 * np.eye(len(x0))
         slopes = [(function(x0 + h, *args) - function(x0 - h, *args)) / 2e-6 for h in steps]
         scale = 1e-6 * max(1, np.abs(slopes).max())
-        np.testing.assert_allclose(traced.value_and_gradient(x0)[1], slopes, rtol=1e-5, atol=scale)
+        for found in traced.value_and_gradient(x0)[1], traced.value_and_gradient([x0, x0])[1][1]:
+            np.testing.assert_allclose(found, slopes, rtol=1e-5, atol=scale)
     return traced

@@ -1,11 +1,13 @@
 """Each traced function of NumPy, SciPy and pandas, against the function itself."""
 
+import cmath
 import linecache
 import math
 
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.fft
 from scipy import integrate, interpolate, linalg, ndimage, signal, sparse, spatial, special, stats
 
 import fastmcmc as fm
@@ -19,8 +21,10 @@ u = np.linspace(0.1, 2.0, 6)
 grid = np.linspace(-8, 12, 15)
 NAMES = {
     **{m.__name__.split(".")[-1]: m for m in (integrate, interpolate, linalg, ndimage, signal)},
+    "cmath": cmath,
     "math": math,
     "np": np,
+    "scipy": scipy,
     "special": special,
     "spatial": spatial,
     "pd": pd,
@@ -37,6 +41,9 @@ NAMES = {
     "chances": np.array([-0.1, 0, 0.01, 0.5, 0.9, 1, 1.2, np.nan]),
     "points": np.array([-3, -0.4, 0, 0.7, 1, 2.5, 9, np.nan]),
     "counts": np.array([-1, 0, 1, 2.5, 3, 7, 9, np.nan]),
+    "long": np.linspace(0, 9, 701),
+    "image": np.random.default_rng(2).standard_normal((30, 27)),
+    "MODES": ("full", "same", "valid"),
     "u32": u.astype(np.float32),
     "frame": pd.DataFrame({"a": u, "b": [1, np.nan, 3, 2, 5, 4]}, index=list("uvwxyz")),
     "frozen": stats.gamma(2.0, scale=3.0),
@@ -63,6 +70,25 @@ TEMPLATE = """def function(t):
 """
 
 SMOOTH = """
+np.fft.irfft(np.fft.rfft(np.sin(a * long)) * np.exp(1j * b * np.arange(351) / 99), 701)
+np.fft.ifft(np.fft.fft(np.exp(1j * a * long), 300, norm="ortho") * b, 310, norm="forward").imag
+np.fft.irfft2(np.fft.rfft2(np.sin(a * image), (40, 26)) ** 2) / 99
+abs(np.fft.fftshift(np.fft.fft2(image * a + b))) + np.fft.ifftn(np.cos(c * image)).real
+np.r_[np.fft.fft(M, axis=0).imag.ravel(), np.fft.irfftn(M + 1j * a, (3, 5), (0, 1)).ravel()]
+np.hstack([signal.fftconvolve(np.sin(a * long), np.cos(b * long[:650]), m) for m in MODES]) / 99
+signal.fftconvolve(np.sin(a * image), image[:26, :25] * b + c, "same") / 99
+np.hstack([np.convolve(np.sin(a * long[:90]), np.cos(b * grid), m) for m in MODES])
+signal.convolve2d(np.sin(a * image), M, "same") + signal.convolve2d(M, image)[1:, 2:]
+scipy.fft.irfft(scipy.fft.rfft(t) ** 2, 7) + scipy.fft.fft2(M).imag[1, 1]
+np.convolve(np.r_[np.nan, grid], t)[6:] + np.convolve(np.sqrt(np.r_[-b, grid + 9]), t)[6:]
+np.hstack(linalg.lstsq(np.c_[u, t], u**2))
+np.r_[np.logaddexp.accumulate(40 * t), np.logaddexp.accumulate(A * t, axis=1)[2]]
+special.voigt_profile(grid * a, b, t[4]) + special.eval_legendre(5, np.sin(grid * c))
+special.betaln(np.exp(grid * a), b) + special.betaln(grid + 9, np.exp(grid * c / 9))
+abs(np.polyval([1, a, b], 1j * u) + np.polyval(t * 1j, u) + np.polyval([1j, 2], t))
+abs(cmath.exp(1j * a) + cmath.sqrt(b) + cmath.log(c + 1j)) + cmath.phase(a - 1j * b)
+(s := frame.a * t).loc[["w", "u"]].values + s.loc["x"] + s.v + s.loc[s > 0.5].sum()
+[np.nanmedian(frame.b.values * t), np.nanmedian(np.sqrt(t[:5]))]
 np.linalg.eigvalsh(A * t) + linalg.eigvalsh(A * t, lower=False)
 np.linalg.eigvalsh(A * t + 1j * a * A.T, "U")
 np.vstack(np.linalg.eigh(A * t))
@@ -151,6 +177,8 @@ np.divide(t, ints, out=np.zeros(6), where=ints != 0) + np.nan_to_num(t * frame.b
 STEPPED = """
 np.sort(abs(np.linalg.eigvals(A[:3, :3] * t[:3])))
 np.linalg.eigvals(K)
+np.nan_to_num(signal.fftconvolve(np.sqrt(grid + 8 + a), u)[12:], nan=7.0)
+abs(np.vstack(np.linalg.eig(A[:3, :3] * t[:3])))
 (svd := np.linalg.svd(M, full_matrices=False)).U @ svd.Vh + np.linalg.svd(M).Vh[2]
 np.log(special.wofz(3 * t + 1e-7j).real) + special.wofz(t).imag
 np.floor(t) + t // 0.3 + t % 0.7 + np.round(t, 1) + np.sign(t) + t.astype(int) + (t > 1) * 2
@@ -251,6 +279,20 @@ ASSIGNING = """def function(t):
 )
 def test_what_depends_on_being_an_integer_at_other_points_is_not_traced(array):
     assert not fm.trace(function_of(array, ASSIGNING), X0).native
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.reciprocal(1 + (t > 3))",
+        "np.convolve(t > 2, t > 2)",
+        "signal.fftconvolve(t[None], A[:3, :2], 'valid')",
+        "signal.oaconvolve(np.sqrt(t), u)",
+    ],
+)
+def test_what_would_differ_at_other_points_is_not_traced(expression):
+    with np.errstate(invalid="ignore"):
+        assert "is not traced" in fm.trace(function_of(expression), X0).reason
 
 
 @pytest.mark.parametrize(

@@ -117,6 +117,34 @@ cdef api int sparse_product(Step* step) noexcept nogil:
     return 0
 
 
+cdef inline inlined slide_some(Step* step, Py_ssize_t i, int together, int lanes) noexcept nogil:
+    cdef Py_ssize_t* offsets = <Py_ssize_t*>step.c
+    cdef vector[8] sums
+    cdef vector weight
+    cdef double* window
+    cdef Py_ssize_t j, k
+    for j in range(together):
+        sums[j] = splat(0)
+    for k in range(step.details[0]):
+        weight, window = get(step.b, k, lanes), step.a + offsets[k] * lanes + i * VECTOR_WIDTH
+        for j in range(together):
+            sums[j] = fused(weight, load(window + j * VECTOR_WIDTH), sums[j])
+    for j in range(together):
+        (<vector*>step.out)[i + j] = sums[j]
+
+
+cdef api int slide(Step* step) noexcept nogil:
+    """The windows of a at the offsets c, weighted by b and summed. Details: the size of b."""
+    cdef Py_ssize_t i, n = (step.count * step.lanes + VECTOR_WIDTH - 1) // VECTOR_WIDTH
+    for i in range(0, n - 7, 8):
+        slide_some(step, i, 8, step.lanes)
+    if n & 4:
+        slide_some(step, n & ~7, 4, step.lanes)
+    for i in range(n & ~3, n):
+        slide_some(step, i, 1, step.lanes)
+    return 0
+
+
 cdef api int recurrence(Step* step) noexcept nogil:
     """Details: the number of weights in b, and whether to run from the end."""
     cdef Py_ssize_t done, lag, lags = step.details[0], way = -1 if step.details[1] else 1

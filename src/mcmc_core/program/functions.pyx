@@ -4,8 +4,8 @@
 from libc cimport math
 
 from mcmc_core.program.lanes cimport (
-    a, below, each, each_double, exponential, lane_bits, load, logarithm, logarithm_1p, magnitude,
-    splat, vector, x,
+    a, b, below, choose, each, each_double, exponential, fused, lane_bits, load, logarithm,
+    logarithm_1p, magnitude, only, root, scaled_tail, splat, times_sign, vector, x,
 )
 from mcmc_core.program.step cimport Step
 from mcmc_core.vector.elementary cimport (
@@ -91,3 +91,61 @@ cdef api int log_gamma(Step* step) noexcept nogil:
 
 cdef api int digamma(Step* step) noexcept nogil:
     return each(step, gamma_family(a, True))
+
+
+cdef inline vector tail(vector values, vector scaled) noexcept nogil:
+    """erfc(|values|). It is zero where SciPy's is, a little before it would underflow."""
+    cdef vector squares = values * values
+    return only(~below(splat(709.782712893384), squares), exponential(-squares) * scaled)
+
+
+cdef inline vector complement(vector values) noexcept nogil:
+    cdef vector upper = tail(values, scaled_tail(magnitude(values)))
+    return choose(below(values, splat(0)), splat(2) - upper, upper)
+
+
+cdef inline vector error_function(vector values) noexcept nogil:
+    cdef vector squares = values * values, series = splat(0)
+    cdef int k
+    for k in range(9, -1, -1):  # Taylor's, where 1 - erfc would lose digits
+        series = fused(
+            series, squares * splat(-1.0 / (k + 1)), splat(math.M_2_SQRTPI / (2 * k + 1))
+        )
+    cdef vector far = times_sign(splat(1) - complement(magnitude(values)), values)
+    return choose(below(squares, splat(0.1)), series * values, far)
+
+
+cdef inline vector log_half_complement(vector values) noexcept nogil:
+    cdef vector scaled = splat(0.5) * scaled_tail(magnitude(values))
+    return choose(
+        below(values, splat(0)), logarithm_1p(-tail(values, scaled)),
+        logarithm(scaled) - values * values,
+    )
+
+
+cdef api int erf(Step* step) noexcept nogil:
+    return each(step, error_function(a))
+
+
+cdef api int erfc(Step* step) noexcept nogil:
+    return each(step, complement(a))
+
+
+cdef api int log_ndtr(Step* step) noexcept nogil:
+    return each(step, log_half_complement(a * splat(-math.M_SQRT1_2)))
+
+
+cdef inline vector length(vector first, vector second) noexcept nogil:
+    cdef vector squares = first * first + second * second, result = root(squares)
+    cdef int i
+    cdef unsigned int unusual = lane_bits(
+        ~(below(splat(1e-290), squares) & below(squares, splat(1e290)))
+    )
+    for i in range(VECTOR_WIDTH if unusual else 0):
+        if unusual >> i & 1:
+            (<double*>&result)[i] = math.hypot((<double*>&first)[i], (<double*>&second)[i])
+    return result
+
+
+cdef api int quick_hypot(Step* step) noexcept nogil:
+    return each(step, length(a, b))

@@ -101,6 +101,22 @@ VECTOR_INLINE vector round_down(vector x) { return (vector){floor(x[0]), floor(x
 #define HAS_FUSED 0
 #endif
 
+/* exp(x^2) erfc(x) for x >= 0, to 1e-15. Times x + 4, it is smooth in t = (x - 4) / (x + 4): see
+   Shepherd and Laframboise (1981). The polynomial interpolates that at 22 Chebyshev points. */
+VECTOR_INLINE vector scaled_tail(vector x) {
+    static const double terms[] = {
+        2.84577746713224e-10, -8.623492880969132e-09, 7.231975946692043e-10, 1.0670130275362857e-07,
+        -7.574212784148622e-08, -8.223652366675742e-07, 1.4246600917926605e-06,
+        4.674603923675233e-06, -1.886125175868638e-05, -3.624661258673423e-06,
+        0.0001768129723057041, -0.00045505626172326444, -0.0002809589027232773, 0.00611205641582098,
+        -0.02637005333530504, 0.07638151481492944, -0.17401093724027128, 0.33085158788403357,
+        -0.5408538313132265, 0.773208702265087, -0.9765487290808821, 1.0959956610004917};
+    vector r = 1.0 / (x + 4.0), t = 1.0 - 8.0 * r, odd = splat(terms[0]), even = splat(terms[1]);
+    for (int k = 2; k < 22; k += 2)
+        odd = fused(odd, t * t, splat(terms[k])), even = fused(even, t * t, splat(terms[k + 1]));
+    return fused(odd, t, even) * r;
+}
+
 /* The loops. `value` is an expression in the operands' current vectors, a, b and c, or for
    each_double in the first operand's current number, x. */
 #define OPERANDS(step) \

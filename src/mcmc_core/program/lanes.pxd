@@ -33,6 +33,7 @@ cdef extern from "mcmc_core/program/lanes.h" nogil:
     vector exponential(vector x) noexcept
     vector logarithm(vector x) noexcept
     vector logarithm_1p(vector x) noexcept
+    vector scaled_tail(vector x) noexcept
     vector root(vector x) noexcept
     vector round_down(vector x) noexcept
     double across(vector x) noexcept

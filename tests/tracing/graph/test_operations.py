@@ -39,9 +39,11 @@ EDGES += [np.inf, -np.inf, np.nan]
 OWN = [ufunc for ufunc in UFUNCS if getattr(np, ufunc.__name__, None) is ufunc]
 
 
-@pytest.mark.parametrize(
-    "ufunc", [*OWN, special.expit, special.log_expit], ids=lambda f: f.__name__
-)
+QUICK = [special.expit, special.log_expit, special.logit, special.erf, special.erfc, special.ndtr]
+QUICK += [special.log_ndtr, np.hypot, np.reciprocal, np.radians, np.rad2deg]
+
+
+@pytest.mark.parametrize("ufunc", [*OWN, *QUICK], ids=lambda f: f.__name__)
 def test_special_values(ufunc):
     points = np.stack(np.meshgrid(*[EDGES] * ufunc.nin), -1).reshape(-1, ufunc.nin)
     points = np.vstack([points, RNG.normal(0, 5, (200, ufunc.nin))])
@@ -62,6 +64,15 @@ def test_accuracy(ufunc):
         expected = ufunc(points)
     found = compiled(lambda x: g.apply(ufunc, x), 1)(points)[:, 1:]
     assert_allclose(found, expected, rtol=7e-16, atol=1e-323)
+
+
+@pytest.mark.parametrize("ufunc", [special.erf, special.erfc, special.ndtr, special.log_ndtr])
+def test_the_error_functions_far_into_their_tails(ufunc):
+    points = np.hstack([np.linspace(-40, 40, 4001), 10 ** RNG.uniform(-20, 1, 500)])
+    found, expected = compiled(lambda x: g.apply(ufunc, x), 1)(points[:, None])[:, 1], ufunc(points)
+    assert (abs(found - expected) <= 4e-15 * (1 + points**2) * abs(expected) + 1e-308).all()
+    if ufunc is not special.log_ndtr:
+        assert ((found == 0) == (expected == 0)).all()
 
 
 @pytest.mark.parametrize("ufunc", [special.gammaln, special.psi])

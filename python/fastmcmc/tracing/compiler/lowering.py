@@ -20,6 +20,7 @@ from fastmcmc.tracing.graph.elementwise import (
     number,
     sqrt,
     square,
+    where,
 )
 from fastmcmc.tracing.graph.indexing import view
 from fastmcmc.tracing.graph.node import CONSTANT, Node, Value
@@ -32,6 +33,10 @@ MAX_RECIPROCALS = 1 << 17
 SIGNED_POWER = define(lambda size, base, power: base**power, name="signed_power", cost=0.1)
 LOG_GAMMA = define(lambda x: scipy.special.gammaln(x), name="log_gamma", cost=1.6)
 DIGAMMA = define(lambda x: scipy.special.psi(x), name="digamma", cost=1.1)
+ERF = define(lambda x: scipy.special.erf(x), name="erf", cost=1.2)
+ERFC = define(lambda x: scipy.special.erfc(x), name="erfc", cost=0.9)
+LOG_NDTR = define(lambda x: scipy.special.log_ndtr(x), name="log_ndtr", cost=1.8)
+HYPOT = define(lambda a, b: np.hypot(a, b), name="quick_hypot", cost=0.4)
 
 
 def _whole_power(x: Value, power: int) -> Value:
@@ -85,6 +90,17 @@ RULES: Rules = {
     "special.gammaln": lambda node, x: elementwise(LOG_GAMMA, x),
     "special.psi": lambda node, x: elementwise(DIGAMMA, x),
     "special.expit": lambda node, x: 1.0 / (1.0 + exp(-x)),
+    "special.logit": lambda node, x: where(
+        x > 0.25, log1p((2.0 * x - 1.0) / (1.0 - x)), log(x / (1.0 - x))
+    ),
+    "special.erf": lambda node, x: elementwise(ERF, x),
+    "special.erfc": lambda node, x: elementwise(ERFC, x),
+    "special.ndtr": lambda node, x: 0.5 * elementwise(ERFC, x * -math.sqrt(0.5)),
+    "special.log_ndtr": lambda node, x: elementwise(LOG_NDTR, x),
+    "hypot": lambda node, a, b: elementwise(HYPOT, a, b),
+    "reciprocal": lambda node, x: 1.0 / x,
+    **dict.fromkeys(("radians", "deg2rad"), lambda node, x: x * (math.pi / 180)),
+    **dict.fromkeys(("degrees", "rad2deg"), lambda node, x: x * (180 / math.pi)),
 }
 
 

@@ -16,8 +16,10 @@ from fastmcmc.tracing.graph.elementwise import (
     SUBTRACT,
     WHERE,
     elementwise,
+    equal,
     isfinite,
     log1p,
+    minimum,
     number,
     where,
 )
@@ -154,7 +156,17 @@ def _bessel(node: Node, order: Node, x: Node) -> Value:
     return apply(scipy.special.j1 if order.value else scipy.special.j0, x)
 
 
+def _log_beta(node: Node, a: Node, b: Node) -> Value:
+    """Log-gammas are vectorised. SciPy takes their difference too, short of large arguments."""
+    if node.size < 8:
+        return None
+    is_unusual = total(where(minimum(a, b) <= 1e-30, 1.0, a + b > 1e5))
+    terms = [apply(scipy.special.gammaln, x) for x in (a, b, a + b)]
+    return (terms[0] - terms[2]) + (terms[1] + provided(0.0, equal(is_unusual, 0.0)))
+
+
 RULES: Rules = {
+    "special.betaln": _log_beta,
     "special.jv": _bessel,
     "sum": lambda node, x: _Sum(x.size).of(x),
     "matmul": _product_with_inverse,

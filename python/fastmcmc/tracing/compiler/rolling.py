@@ -15,8 +15,8 @@ from fastmcmc.tracing.compiler.rewriting import rebuilt, with_replacements
 from fastmcmc.tracing.graph.elementwise import ADD, DIVIDE, MULTIPLY, SUBTRACT, elementwise
 from fastmcmc.tracing.graph.indexing import CONCATENATE, VIEW, broadcast_to, concatenate, take, view
 from fastmcmc.tracing.graph.node import CONSTANT, Node, Operation, Value, ordered, shape_of
-from fastmcmc.tracing.graph.products import recurrence
 from fastmcmc.tracing.graph.reductions import total
+from fastmcmc.tracing.graph.signals import recurrence
 
 MIN_PASSES = 8
 MAX_DEPTH = 40

@@ -64,8 +64,9 @@ from fastmcmc.tracing.graph.node import (
     shape_of,
 )
 from fastmcmc.tracing.graph.paths import Guard, OnMiss, Path
-from fastmcmc.tracing.graph.products import matmul, recurrence, sparse_product
+from fastmcmc.tracing.graph.products import matmul, sparse_product
 from fastmcmc.tracing.graph.reductions import accumulate, reduce, total
+from fastmcmc.tracing.graph.signals import fourier, recurrence, slide
 from fastmcmc.tracing.graph.special import apply
 
 __all__ = [
@@ -90,6 +91,7 @@ __all__ = [
     "equal",
     "exp",
     "flat_indices",
+    "fourier",
     "inverse",
     "is_singular",
     "is_variable",
@@ -108,6 +110,7 @@ __all__ = [
     "scatter_add",
     "searchsorted",
     "shape_of",
+    "slide",
     "slogdet",
     "solve",
     "solve_triangular",

@@ -3,10 +3,9 @@
 import math
 
 import numpy as np
-import scipy
 
 from fastmcmc.tracing.graph.elementwise import MULTIPLY, elementwise
-from fastmcmc.tracing.graph.indexing import broadcast_to, concatenate, transpose, view
+from fastmcmc.tracing.graph.indexing import broadcast_to, transpose, view
 from fastmcmc.tracing.graph.instruction import Instruction
 from fastmcmc.tracing.graph.node import (
     Node,
@@ -187,43 +186,3 @@ def sparse_product(
     order, graph = np.argsort(rows, kind="stable"), x.graph
     tables = graph.table(rows[order], np.int64), graph.table(columns[order], np.int64)
     return graph.node(SPARSE_PRODUCT, (x,), (size,), (*tables, graph.wrap(weights[order])))
-
-
-def _recurrence_value(node: Node, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    way = -1 if node.params else 1
-    return scipy.signal.lfilter([1.0], np.append(1.0, -weights), x.reshape(-1)[::way])[::way]
-
-
-def _recurrence_adjoint(node: Node, adjoint: Value, x: Node, weights: Node) -> Value:
-    return build(RECURRENCE, [adjoint, weights], node.shape, not node.params)
-
-
-def _weights_adjoint(node: Node, adjoint: Value, x: Node, weights: Node) -> Value:
-    back, n = _recurrence_adjoint(node, adjoint, x, weights), node.size
-    return concatenate(
-        [
-            matmul(view(back, lag, (n - lag,)), view(node, 0, (n - lag,))) if lag < n else 0.0
-            for lag in range(1, weights.size + 1)
-        ]
-    )
-
-
-# Its params tell whether it runs from the end, as only an adjoint does.
-RECURRENCE = Operation(
-    "recurrence",
-    _recurrence_value,
-    (_recurrence_adjoint, _weights_adjoint),
-    lambda node: Instruction(
-        "recurrence",
-        node.args,
-        node.size,
-        (node.args[1].size, node.params),
-        0.2 * node.size * node.args[1].size,
-        alone=8,
-    ),
-)
-
-
-def recurrence(x: Value, weights: Value) -> Value:
-    """y[t] = x[t] + weights[0] y[t - 1] + weights[1] y[t - 2] + ..., from rest, for a flat `x`."""
-    return build(RECURRENCE, [x, weights], (size_of(x),), False) if size_of(weights) else x

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.linalg import _umath_linalg
 
 from fastmcmc.tracing.graph.elementwise import where
-from fastmcmc.tracing.graph.indexing import take, transpose, view
+from fastmcmc.tracing.graph.indexing import flat_indices, take, transpose, view
 from fastmcmc.tracing.graph.instruction import Instruction
 from fastmcmc.tracing.graph.node import Node, Operation, Shape, Value, build, shape_of
 from fastmcmc.tracing.graph.products import matmul
@@ -89,7 +89,7 @@ def _singular_adjoint(node: Node, adjoint: Value, matrix: Node) -> Value:
 SYMMETRIC = _operation("eigh", _symmetric_adjoint)
 SINGULAR_VALUES = _operation("singular_values", _singular_adjoint)
 SINGULAR_VECTORS = _operation("svd", UNKNOWN)
-EIGENVALUES = _operation("eigvals", UNKNOWN)
+GENERAL = _operation("eig", UNKNOWN)
 
 
 def eigh(matrix: Value, *, vectors: bool = True) -> list[Value]:
@@ -100,11 +100,14 @@ def eigh(matrix: Value, *, vectors: bool = True) -> list[Value]:
     return _results(SYMMETRIC, "eigvalsh_lo", matrix, (n,))
 
 
-def eigenvalues(matrix: Value) -> tuple[Value, Value]:
-    """The real and imaginary parts, for any square matrix. They have no derivative."""
+def eig(matrix: Value, *, vectors: bool = True) -> list[list[Value]]:
+    """Likewise for any square matrix, as real and imaginary parts. They have no derivative."""
     n = shape_of(matrix)[0]
-    (pairs,) = _results(EIGENVALUES, "eigvals", matrix, (n, 2))
-    return take(pairs, 2 * np.arange(n)), take(pairs, 2 * np.arange(n) + 1)
+    shapes = [(n, 2), (n, n, 2)][: 1 + vectors]
+    return [
+        [take(pairs, flat_indices(shape_of(pairs))[..., part]) for part in (0, 1)]
+        for pairs in _results(GENERAL, "eig" if vectors else "eigvals", matrix, *shapes)
+    ]
 
 
 def _svd_loop(rows: int, columns: int, suffix: str) -> str:

@@ -76,7 +76,9 @@ class Calls(Operators):
             return self.call(function.function, args, kwargs, is_last)
         if id(function) in HANDLERS:
             return HANDLERS[id(function)][1](self, *args, **kwargs)
-        if isinstance(function, _LIBRARY_KINDS) and (name := library_name(function)):
+        # The functions of scipy.fft are uarray's objects.
+        is_library_kind = isinstance(function, _LIBRARY_KINDS) or kind.__module__ == "uarray"
+        if is_library_kind and (name := library_name(function)):
             return self._call_library(name, function, args, kwargs)
         if kind is types.FunctionType:
             return self.call_function(function, args, kwargs, is_last)
@@ -154,7 +156,7 @@ class Calls(Operators):
         blocker = self.control.blocker()
         try:
             return self.call_function(function, args, kwargs, False)
-        except Refusal:
+        except (Refusal, AttributeError, TypeError):
             if self.control.blocker() is not blocker:
                 raise
         raise refusal

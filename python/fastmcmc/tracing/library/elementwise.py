@@ -9,6 +9,7 @@ import scipy
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.graph import Value, apply, where
+from fastmcmc.tracing.library.complex_numbers import bilinear
 from fastmcmc.tracing.library.registry import Rule, call_library, rule
 from fastmcmc.tracing.library.shapes import nonzero
 from fastmcmc.tracing.library.ufuncs import require_positive
@@ -98,12 +99,14 @@ def _angle(z: Any, deg: bool = False) -> Value:
 
 
 @rule("polyval")
-def _polyval(p: Any, x: Any) -> Value:
-    coefficients, points = real_symbol(p), real_symbol(x)
-    result = 0.0 * points  # NumPy starts so, and so gives NaN at infinity
-    for k in range(graph.shape_of(coefficients)[0]):
+def _polyval(p: Any, x: Any) -> Symbol:
+    coefficients, points = symbol_of(p), symbol_of(x)
+    result = symbols.each_part(lambda part: 0.0 * part, points)  # so NumPy gives NaN at infinity
+    for k in range(symbols.shape_of(coefficients)[0]):
         term = symbols.rearranged(coefficients, operator.itemgetter(k))
-        result = (result * points if k else result) + term
+        result = symbols.each_part(
+            operator.add, bilinear(operator.mul, result, points) if k else result, term
+        )
     return result
 
 

@@ -1,14 +1,15 @@
 """Convolutions, recursive filters and other linear maps."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 
 from fastmcmc.tracing import graph
 from fastmcmc.tracing.graph import Value, shape_of
+from fastmcmc.tracing.library import fourier
 from fastmcmc.tracing.library.complex_numbers import bilinear
 from fastmcmc.tracing.library.registry import Rule, call_library, rule
 from fastmcmc.tracing.values import symbols
@@ -16,7 +17,7 @@ from fastmcmc.tracing.values.control import current
 from fastmcmc.tracing.values.symbols import Symbol, rearranged
 from fastmcmc.tracing.values.traced import concrete, constant, real_symbol, symbol_of
 
-MAX_WEIGHTS = 20_000_000  # in the matrix of a filter
+MOST_DIRECT = 300  # weights in a kernel that is quicker to slide than to transform
 MAX_PROBED = 1024  # points, for a map that is traced as a dense matrix
 _PADDING: dict[str, Any] = {
     "reflect": "symmetric",
@@ -30,46 +31,65 @@ _PADDING: dict[str, Any] = {
 def _slide(x: Value, kernel: Value, widths: Any, mode: str = "constant", fill: Any = 0.0) -> Value:
     """The product of `kernel` with each window of `x`, padded by `widths` on each axis."""
     places = np.pad(graph.flat_indices(shape_of(x)) + 1, widths, _PADDING[mode])
-    windows = np.lib.stride_tricks.sliding_window_view(places, shape_of(kernel))
-    if windows.size > MAX_WEIGHTS:
-        raise TypeError(f"it has more than {MAX_WEIGHTS:,} weights")
-    shape, size = windows.shape[: places.ndim], math.prod(shape_of(kernel))
-    windows, padded = windows.reshape(-1, size), graph.concatenate([real_symbol(fill), x])
-    if graph.is_variable(kernel):
-        result = graph.matmul(graph.take(padded, windows), graph.reshape(kernel, (size,)))
-    else:
-        rows = np.repeat(np.arange(len(windows)), size)
-        weights = np.tile(np.ravel(kernel), len(windows))
-        result = graph.sparse_product(rows, windows, weights, padded, len(windows))
-    return graph.reshape(result, shape)
+    padded = graph.take(graph.concatenate([real_symbol(fill), x]), places)
+    # The kernel slides along the flat array. Windows that wrap round its edges are then dropped.
+    flat, sizes = graph.flat_indices(places.shape), shape_of(kernel)
+    offsets = flat[tuple(slice(k) for k in sizes)]
+    starts = flat[tuple(slice(n - k + 1) for n, k in zip(places.shape, sizes, strict=True))]
+    return graph.take(graph.slide(padded, kernel, offsets.ravel(), int(starts.max()) + 1), starts)
 
 
-@rule("scipy.signal.convolve scipy.signal.fftconvolve scipy.signal.oaconvolve")
-def _convolve(in1: Any, in2: Any, mode: str = "full", *, method: Any = None) -> Value:
+def _on_finite_path(in1: Any, in2: Any) -> bool:
+    """Whether both are finite. A transform spreads a NaN further than a direct sum does."""
+    is_finite = bool(current().blocker() or np.isfinite(sum(map(np.sum, concrete((in1, in2))))))
+    both = graph.total(real_symbol(in1)) + graph.total(real_symbol(in2))
+    current().assume(graph.isfinite(both), is_finite)
+    return is_finite
+
+
+@rule("scipy.signal.convolve")
+def _convolve(in1: Any, in2: Any, mode: str = "full", method: Any = "auto") -> Value:
     x, kernel = real_symbol(in1), real_symbol(in2)
-    if mode == "valid" and math.prod(shape_of(kernel)) > math.prod(shape_of(x)):
+    given = [np.asarray(each) for each in concrete((in1, in2))]
+    if np.result_type(*given).kind == "b":
+        raise TypeError("both arrays are boolean")
+    if mode != "same" and given[1].size > given[0].size:
         x, kernel = kernel, x
+    if mode == "valid" and np.less(shape_of(x), shape_of(kernel)).any():
+        raise TypeError("neither array covers the other")
     widths = [
         {"full": (k - 1, k - 1), "same": (k // 2, (k - 1) // 2), "valid": (0, 0)}[mode]
         for k in shape_of(kernel)
     ]
-    return _slide(x, rearranged(kernel, np.flip), widths)
+    if method == "auto":  # only a direct sum keeps small values exact
+        method = scipy.signal.choose_conv_method(*given, mode)
+    is_finite = method == "direct" or _on_finite_path(in1, in2)
+    if not is_finite and (method == "blocks" or 1 in shape_of(x) + shape_of(kernel)):
+        raise TypeError("they are not finite")
+    if method == "direct" or (is_finite and min(each.size for each in given) <= MOST_DIRECT):
+        return _slide(x, rearranged(kernel, np.flip), widths)
+    axes = list(zip(shape_of(x), shape_of(kernel), widths, strict=True))
+    wanted = tuple(slice(k - 1 - before, n + after) for n, k, (before, after) in axes)
+    full = fourier.convolve(x, kernel)
+    return rearranged(full, lambda places: places[wanted])
 
 
-rule("scipy.signal.convolve2d")(lambda in1, in2, mode="full": _convolve(in1, in2, mode))
+rule("scipy.signal.fftconvolve")(lambda in1, in2, mode="full": _convolve(in1, in2, mode, "fft"))
+rule("scipy.signal.oaconvolve")(lambda in1, in2, mode="full": _convolve(in1, in2, mode, "blocks"))
+rule("scipy.signal.convolve2d")(lambda in1, in2, mode="full": _convolve(in1, in2, mode, "direct"))
 
 
 @rule("convolve")
 def _numpy_convolve(a: Any, v: Any, mode: str = "full") -> Value:
     longer, shorter = sorted((a, v), key=lambda x: -len(concrete(x)))
-    return _convolve(longer, shorter, mode)
+    return _convolve(longer, shorter, mode, "direct")
 
 
 @rule("correlate")
 def _numpy_correlate(a: Any, v: Any, mode: str = "valid") -> Value:
     if len(concrete(v)) > len(concrete(a)):
         raise TypeError("the second array is the longer")
-    return _convolve(a, call_library("numpy.flip", np.flip, (v,), {}), mode)
+    return _convolve(a, call_library("numpy.flip", np.flip, (v,), {}), mode, "direct")
 
 
 def _along_axis(x: Value, weights: Value, before: int, axis: int, mode: str, cval: Any) -> Value:
@@ -196,10 +216,7 @@ def _linear_in(place: int, function: Any, *args: Any, **kwargs: Any) -> Any:
 for _place, _names in enumerate(
     (
         "scipy.signal.savgol_filter scipy.signal.detrend scipy.integrate.simpson "
-        "scipy.integrate.cumulative_simpson "
-        + " ".join(
-            f"{m}.fft.{f}" for m in ("numpy", "scipy") for f in ("fft", "ifft", "rfft", "irfft")
-        ),
+        "scipy.integrate.cumulative_simpson",
         "scipy.signal.sosfiltfilt scipy.signal.sosfilt",
         "scipy.signal.filtfilt",
     )

@@ -72,7 +72,7 @@ def get_attribute(owner: Any, name: str, method: Callable[[Any, str], Any]) -> A
         if isinstance(data, np.ndarray | np.generic) or is_pandas(data):
             return _read_only(value) if is_pandas(data) else value
         return current().outside.adopt(value)
-    if is_frame(data) and name in data.columns and not hasattr(type(data), name):
+    if is_pandas(data) and name in data.axes[-1] and not hasattr(type(data), name):
         return arrays.get_item(owner, name)
     if name in ("dtype", "ndim", "itemsize", "name", "__class__"):
         return value
@@ -84,8 +84,8 @@ def get_attribute(owner: Any, name: str, method: Callable[[Any, str], Any]) -> A
         return owner if np.ndim(data) < 2 else call_method(owner, "transpose", (), {})
     if name == "values":
         return as_array(owner)
-    if name == "iloc" and data.ndim == 1:
-        return _Positions(owner)
+    if name in ("iloc", "loc") and data.ndim == 1:
+        return _Indexer(owner, name)
     if name == "index" and owner.mask is None:
         return value
     raise Refusal(f"the attribute {name!r} of a traced {describe(owner)} is not supported")
@@ -107,19 +107,25 @@ class _Flat(StandIn):
         return arrays.set_item(self.array, key, args[1])
 
 
-class _Positions(StandIn):
+class _Indexer(StandIn):
+    """The `iloc` or `loc` of a Series."""
+
     methods = frozenset({"__getitem__"})
 
-    def __init__(self, array: Any) -> None:
-        self.array = array
+    def __init__(self, series: Any, kind: str) -> None:
+        self.series, self.kind = series, kind
 
     def call(self, name: str, args: Any, kwargs: Any) -> Any:
-        if isinstance(concrete(args[0]), int | np.integer):
-            return arrays.get_item(as_array(self.array), args[0])
+        if self.kind == "iloc" and isinstance(concrete(args[0]), int | np.integer):
+            return arrays.get_item(as_array(self.series), args[0])
+        if type(args[0]) is Traced and np.asarray(args[0].value).dtype == bool:
+            return arrays.get_item(self.series, args[0])
+
+        def pick(series: Any, key: Any) -> Any:
+            return getattr(series, self.kind)[key]
+
         moving = Rule(rearranged_series, direct=True)
-        return call_library(
-            "Series.iloc", lambda x, key: x.iloc[key], (self.array, *args), {}, moving
-        )
+        return call_library(f"Series.{self.kind}", pick, (self.series, *args), {}, moving)
 
 
 def get_item(owner: Any, key: Any) -> Any:

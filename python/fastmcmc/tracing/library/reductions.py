@@ -158,7 +158,20 @@ def _ufunc_reduce(a: Any, axis: Any = 0, *, keepdims: bool = False, ufunc: Any) 
 def _ufunc_accumulate(a: Any, axis: int = 0, *, ufunc: Any) -> Value:
     if np.asarray(concrete(a)).dtype.kind == "b" and ufunc is not np.add:
         ufunc = {np.logical_or: np.maximum, np.logical_and: np.minimum}[ufunc]
+    if ufunc is np.logaddexp:
+        return _running_log_sum(real_symbol(a), axis)
     return graph.accumulate(ufunc, real_symbol(a), axis)
+
+
+def _running_log_sum(terms: Value, axis: int) -> Value:
+    """Each pass doubles the number of terms that an element holds."""
+    for doubling in range((terms.shape[axis] - 1).bit_length()):
+        reach = 1 << doubling
+        places = np.moveaxis(graph.flat_indices(terms.shape) + 1, axis, 0)
+        places = np.concatenate([0 * places[:reach], places[:-reach]])
+        earlier = graph.take(graph.concatenate([-np.inf, terms]), np.moveaxis(places, 0, axis))
+        terms = graph.apply(np.logaddexp, terms, earlier)
+    return terms
 
 
 def call_ufunc_method(ufunc: np.ufunc, name: str, args: Any, kwargs: Any) -> Any:
@@ -323,6 +336,13 @@ rule("percentile")(lambda a, q, axis=None: _quantile(a, np.divide(constant(q), 1
 def _median(a: Any, axis: int | None = None) -> Value:
     ranked, count = _ranked(a, axis)
     return ranked(count // 2) if count % 2 else (ranked(count // 2 - 1) + ranked(count // 2)) / 2
+
+
+@rule("nanmedian")
+def _median_of_known(a: Any) -> Value:
+    terms = _last(real_symbol(a), None)[0]
+    ordered, count = graph.sort(terms), graph.total(negation(graph.isnan(terms)))
+    return (graph.lookup(ordered, (count - 1) / 2) + graph.lookup(ordered, count / 2)) / 2
 
 
 def _place_of(ufunc: np.ufunc, a: Any, axis: int | None = None) -> Value:

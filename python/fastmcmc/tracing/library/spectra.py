@@ -56,13 +56,16 @@ def _scipy_eigh(a: Any, *, eigvals_only: bool = False, **options: Any) -> Value:
     return _scipy_eigvalsh(a, **options)
 
 
-@rule("numpy.linalg.eigvals")
-def _eigvals(a: Any) -> Symbol:
-    """NumPy may give a real array if it can, so each dtype has its own path."""
-    real, imag = spectra.eigenvalues(finite_matrix(real_symbol(a)))
-    values = np.linalg.eigvals(concrete(a))
-    current().assume(any_of(graph.truth(imag)), bool(values.imag.any()))
-    return Complex(real, imag) if np.iscomplexobj(values) else real
+@rule("numpy.linalg.eig")
+def _eig(a: Any, vectors: bool = True) -> list[Symbol]:
+    """NumPy may give real arrays if it can, so each dtype has its own path."""
+    results = spectra.eig(finite_matrix(real_symbol(a)), vectors=vectors)
+    values = np.linalg.eig(concrete(a))[0] if vectors else np.linalg.eigvals(concrete(a))
+    current().assume(any_of(graph.truth(results[0][1])), bool(values.imag.any()))
+    return [Complex(*parts) if np.iscomplexobj(values) else parts[0] for parts in results]
+
+
+rule("numpy.linalg.eigvals")(lambda a: _eig(a, False)[0])
 
 
 @rule("numpy.linalg.svdvals scipy.linalg.svdvals")
@@ -83,17 +86,22 @@ def _svd(
     return left, values, right
 
 
+def _whitening(rows: Value) -> Value:
+    """The triangle that makes them orthonormal."""
+    factor = graph.cholesky(graph.matmul(rows, graph.transpose(rows)))[0]
+    return graph.solve_triangular(factor, np.eye(shape_of(rows)[0]))
+
+
 def _pseudo_inverse(a: Any, cutoff: float) -> tuple[Value, Value]:
     """And the rank. A tall, well-conditioned matrix has a path that needs no SVD."""
     matrix = finite_matrix(real_symbol(a))
     rows, columns = shape_of(matrix)
     if graph.is_variable(matrix) and rows >= columns and cutoff < 0.1 / _MOST_CONDITION:
-        first = graph.cholesky(graph.matmul(graph.transpose(matrix), matrix))[0]
-        white = graph.solve_triangular(first, graph.transpose(matrix))
-        second = graph.cholesky(graph.matmul(white, graph.transpose(white)))[0]
-        inverse = graph.solve_triangular(second, white)
-        for factor in second, first:
-            inverse = graph.solve_triangular(factor, inverse, transposed=True)
+        first = _whitening(graph.transpose(matrix))
+        white = graph.matmul(first, graph.transpose(matrix))
+        second = _whitening(white)
+        back = graph.matmul(graph.transpose(graph.matmul(second, first)), second)
+        inverse = graph.matmul(back, white)
         condition = graph.total(graph.square(matrix)) * graph.total(graph.square(inverse))
         values = np.linalg.svd(concrete(a), compute_uv=False)
         is_tame = bool(np.sum(values**2) * np.sum(values**-2) < _MOST_CONDITION**2)
@@ -128,3 +136,11 @@ def _least_squares(a: Any, b: Any, rcond: float | None = None) -> tuple[Any, ...
     current().assume(graph.equal(rank, columns), bool(is_full))  # which decides the misfit's shape
     misfit = graph.reshape(misfit, shape_of(data)[1:] or (1,))
     return solution, misfit if is_full and rows > columns else None, rank, singular_values(a)
+
+
+@rule("scipy.linalg.lstsq")
+def _scipy_least_squares(a: Any, b: Any, cond: float | None = None) -> tuple[Any, ...]:
+    solution, misfit, rank, values = _least_squares(a, b, _EPSILON if cond is None else cond)
+    if misfit is None:
+        raise TypeError("it is traced for tall matrices of full rank")
+    return solution, graph.reshape(misfit, np.shape(concrete(b))[1:]), rank, values

@@ -3,6 +3,7 @@
 from fastmcmc.tracing.library import (  # noqa: F401
     elementwise,
     filters,
+    fourier,
     interpolation,
     linear_algebra,
     reductions,

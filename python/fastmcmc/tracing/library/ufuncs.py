@@ -99,9 +99,23 @@ def _hermite(scale: float, n: Value, x: Value) -> Value:
     return result
 
 
+def _legendre(n: Value, x: Value) -> Value:
+    """By Bonnet's recurrence, which has a derivative."""
+    if graph.is_variable(n) or np.ndim(n) or n not in range(1, 31):
+        return graph.apply(scipy.special.eval_legendre, n, x)
+    before, polynomial = 1.0, x
+    for k in range(1, int(n)):
+        before, polynomial = (
+            polynomial,
+            (2 * k + 1) / (k + 1) * x * polynomial - k / (k + 1) * before,
+        )
+    return polynomial
+
+
 _COMPOSED: dict[str, Callable[..., Value]] = {
     "eval_hermite": functools.partial(_hermite, 2.0),
     "eval_hermitenorm": functools.partial(_hermite, 1.0),
+    "eval_legendre": _legendre,
     "positive": lambda x: x,
     "conjugate": lambda x: x,
     "xlogy": functools.partial(_xlog, graph.log),
@@ -153,6 +167,8 @@ def _build(ufunc: np.ufunc, *operands: Any) -> Symbol:
         return _line_shape(symbols.as_complex(parts[0]), np.min(np.imag(values[0])))
     if ufunc.__name__ in ("hankel1", "hankel2"):
         return _hankel(operands[0], operands[1], 1.0 if ufunc.__name__ == "hankel1" else -1.0)
+    if ufunc.__name__ == "voigt_profile" and np.result_type(*map(np.asarray, values)) == "d":
+        return _voigt(parts, values)
     if Complex in map(type, parts):
         if ufunc not in COMPLEX_UFUNCS:
             raise Refusal(f"{ufunc.__name__} is not traced for complex values")
@@ -171,6 +187,8 @@ def _build(ufunc: np.ufunc, *operands: Any) -> Symbol:
         return graph.to_float32(real_ufunc(ufunc, [graph.to_float32(part) for part in parts]))
     result = real_ufunc(ufunc, parts)
     if loop[-1].kind in "iu":
+        if ufunc is np.reciprocal:
+            raise Refusal("reciprocal is not traced for integers")
         if ufunc in _DIVISIONS:
             result = graph.where(graph.equal(parts[1], 0.0), 0.0, result)
         if ufunc is np.power:
@@ -211,6 +229,21 @@ def _line_shape(z: Complex, lowest: float) -> Complex:
     return Complex(graph.where(z.imag < 1e-4, near_axis, result.real), result.imag)
 
 
+def _is_broad(x: Value, sigma: Value, gamma: Value) -> Value:
+    return both(both(sigma > 1e-100, gamma < 1e100), gamma > 1e-5 * (abs(x) + 10.0 * sigma))
+
+
+def _voigt(parts: list[Value], values: Any) -> Value:
+    """On a path where the real part of w is not too small, by the form that has a gradient."""
+    x, sigma, gamma = parts
+    is_narrow = not np.all(_is_broad(*map(symbol_of, values)))
+    current().assume(any_of(negation(_is_broad(*parts))), is_narrow)
+    if is_narrow:
+        return graph.apply(scipy.special.voigt_profile, *parts)
+    scale = math.sqrt(0.5) / sigma
+    return faddeeva(Complex(x * scale, gamma * scale)).real * (scale / math.sqrt(math.pi))
+
+
 def _build_several(ufunc: np.ufunc, *operands: Any) -> list[Value]:
     values = concrete(operands)
     if any(np.result_type(result).char != "d" for result in ufunc(*values)):
@@ -234,7 +267,8 @@ def call_ufunc(ufunc: np.ufunc, args: Any, kwargs: Any, function: Any = None) ->
     """`function` is the operator, if that is how the ufunc was reached."""
     if ufunc in _TYPE_DEPENDENT and _depends_on_type(ufunc, args):
         raise Refusal(f"{ufunc.__name__} is given a type that depends on the parameters")
-    if not kwargs and len(args) == ufunc.nin and (function or graph.supports(ufunc)):
+    is_plain = function or (graph.supports(ufunc) and ufunc.__name__ != "voigt_profile")
+    if is_plain and not kwargs and len(args) == ufunc.nin:
         quick = None if ufunc.signature else _call_on_floats(ufunc, function or ufunc, args)
         if quick is not None:
             return quick
@@ -418,6 +452,18 @@ for _names, _failures in _MATH.items():
         _short = _name.partition(":")[0]
         _build_math = functools.partial(call_math, _name.rpartition(":")[2], _failures)
         rule(f"math.{_short}", direct=True)(_build_math)
+
+
+def _call_cmath(name: str, function: Any, z: Any) -> Any:
+    """Only where it gives a finite number, and so cannot raise."""
+    symbol = COMPLEX_UFUNCS[getattr(np, name)](symbols.as_complex(symbol_of(z)))
+    current().assume(both(*map(graph.isfinite, symbol)), True)
+    return wrap(function(concrete(z)), symbol)
+
+
+for _name in words("exp sqrt log sin cos tan sinh cosh tanh"):
+    rule(f"cmath.{_name}", direct=True)(functools.partial(_call_cmath, _name))
+rule("cmath.phase")(lambda z: graph.apply(np.arctan2, *symbols.as_complex(symbol_of(z))[::-1]))
 
 
 def truncate(value: Any) -> Any:
