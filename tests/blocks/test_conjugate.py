@@ -219,6 +219,20 @@ def test_bad_arguments_are_named(changes, message):
         draws_of(block, lambda x: -np.sum(x), np.ones(2), POSITIVE)
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"design": 1e200 * np.eye(2)}, "design overflow"),
+        ({"variance": np.nan}, "variance holds NaN"),
+    ],
+)
+def test_a_regression_names_its_bad_numbers(changes, message):
+    given = {"design": np.eye(2), "observed": [0, 1], "variance": 1, "prior_variance": 1}
+    with pytest.raises(ValueError, match=message):
+        draws_of(blocks.Regression(**given | changes), lambda x: -np.sum(x), np.ones(2), POSITIVE)
+
+
 def test_a_block_must_suit_its_parameters():
     block = blocks.DirichletCategorical(counts=[1, 2], prior_concentration=1)
     with pytest.raises(ValueError, match=r"it draws a Simplex\(\)"):

@@ -1,11 +1,15 @@
 """Conditionals that are traced, against SciPy's distributions."""
 
+import signal
+
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
 import fastmcmc as fm
 from fastmcmc import blocks
+from fastmcmc.blocks.scripting import fixed_stream
 from tests.blocks.models import (
     FAILURES,
     HOURS,
@@ -28,6 +32,7 @@ def redrawn(rng):
     return x
 
 
+REVERSED = pd.Series([1.0, 5.0], index=[1, 0])
 TRACED = {
     "normal": (lambda rng: rng.normal([1, 1], 2, size=(3, 2))[2, 1], stats.norm(1, 2)),
     "lognormal": (lambda rng: rng.lognormal(1, 0.5), stats.lognorm(0.5, scale=np.e)),
@@ -42,6 +47,8 @@ TRACED = {
     "beta": (lambda rng: rng.beta(0.5, 3), stats.beta(0.5, 3)),
     "dirichlet": (lambda rng: rng.dirichlet([1, 2, 3])[1], stats.beta(2, 4)),
     "chained": (chained, stats.gamma(5)),
+    "normal of a Series": (lambda rng: rng.normal(REVERSED)[0], stats.norm(1)),
+    "uniform of a Series": (lambda rng: rng.uniform(REVERSED, 6)[0], stats.uniform(1, 5)),
 }
 CALLED = {
     "a loop": (redrawn, stats.halfnorm()),
@@ -89,8 +96,10 @@ def test_a_rare_breach_of_the_envelope_is_found(caplog):
         log_bound=0,
         check=False,
     )
-    with pytest.raises(fm.direct.EnvelopeError, match=r"that point needs 0\.5"):
+    with pytest.raises(fm.direct.EnvelopeError, match=r"that point needs 0\.5") as caught:
         unchecked(block)
+    assert caught.value.point.keys() == {"x"}
+    assert "conditional of block 'x' at x=" in caught.value.__notes__[0]
     assert "as Python" not in caplog.text
 
 
@@ -100,3 +109,26 @@ def test_resuming_changes_no_draw():
     part = sample_pumps(changes, warmup=20, draws=11)
     resumed = sample_pumps(changes, warmup=20, draws=30, resume=part)
     np.testing.assert_array_equal(resumed.table, whole.table)
+
+
+def test_ctrl_c_ends_a_long_run_of_rejections():
+    data, updates = np.linspace(0, 1, 5000), []
+
+    class Kept(blocks.AcceptanceRejection):
+        def updates(self, *arguments):
+            updates.extend(super().updates(*arguments))
+            return updates
+
+    uniform = (lambda rng, size: rng.random(size), lambda x: 0.0)
+    options = {"proposal": uniform, "log_bound": lambda p: abs(p["x"]), "check": False}
+    unchecked(Kept(lambda x, p: -np.mean(np.cos(x * data) ** 2), **options))
+    assert updates[0].native
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt) as caught:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+            updates[0].sample(np.array([100.0]), fixed_stream(), 1)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    assert caught.value.__context__ is None

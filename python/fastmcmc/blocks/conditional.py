@@ -13,7 +13,7 @@ from fastmcmc.blocks.check import DRAWS, Joint
 from fastmcmc.blocks.contract import Block
 from fastmcmc.blocks.inputs import mention_python
 from fastmcmc.blocks.recording import draws_with_densities
-from fastmcmc.blocks.scripting import fixed_stream, scripted_updates
+from fastmcmc.blocks.scripting import fixed_stream, note_block, scripted_updates
 from fastmcmc.blocks.site import Site
 from fastmcmc.direct.rejection import ROUNDING, rejection_draw, require_below
 from fastmcmc.tracing import NativeFailure
@@ -79,11 +79,6 @@ class Written(Block):
                 raise
         count = max(FEW_DRAWS, min(MANY_DRAWS, MOST_VALUES // update.size) * (known is None))
         joint.require_invariance(update.sample(joint.point, joint.stream, count)[0], self.advice)
-
-
-def note_block(site: Site, error: BaseException, point: Array) -> None:
-    where = site.space.layout.describe(point)
-    error.add_note(f"fastmcmc: raised by the conditional of block {site.label!r} at {where}")
 
 
 def joined(value: Any, names: list[str]) -> Any:

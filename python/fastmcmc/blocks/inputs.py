@@ -79,6 +79,8 @@ class Reader:
                 raise self.error(f"{name} cannot be {given!r}, which the block itself draws")
             return Input(name, index)
         values = as_floats(given, f"{name} of block {self.site.label!r}", finite=finite)
+        if np.isnan(values).any():
+            raise self.error(f"{name} holds NaN")
         if not (values >= least).all():
             raise self.error(f"{name} must be at least {least:g}, got {values.min():g}")
         return Input.constant(name, values)

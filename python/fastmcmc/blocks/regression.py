@@ -50,6 +50,8 @@ class Regression(Conjugate):
             reader.spread(variance, design.shape[:1], "the design's rows"),
         ]
         gram = design.T @ design if variance.index.size == 1 else None
+        if gram is not None and not np.isfinite(gram).all():
+            raise reader.error("the squares of design overflow; rescale its columns")
         if gram is not None and prior.index.size == 1 and not precision.any():
             values, vectors = np.linalg.eigh(gram)
             if values[-1] < MOST_CONDITION * values[0]:

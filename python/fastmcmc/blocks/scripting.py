@@ -7,6 +7,7 @@ deviates. The shapes of gamma deviates may depend on all that came before, so th
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from fastmcmc.arguments import Array
 from fastmcmc.blocks.inputs import traced_values
 from fastmcmc.blocks.site import Site
 from fastmcmc.parameters.layout import Layout
-from fastmcmc.targets.model import joined_model
+from fastmcmc.targets.model import Model, joined_model
 from fastmcmc.targets.returns import extras_layout
 from fastmcmc.tracing import NativeFailure
 from mcmc_core.blocks.update import Update
@@ -37,7 +38,10 @@ class Call(NamedTuple):
 
 
 class Distributions:
-    """Methods of NumPy's Generator, in terms of `take`."""
+    """Methods of NumPy's Generator, in terms of `take`. They too give arrays for pandas objects."""
+
+    def __repr__(self) -> str:
+        return "rng"
 
     def take(self, kind: int, shape: tuple[int, ...], gamma_shapes: Any = 1.0) -> Any:
         raise NotImplementedError
@@ -46,7 +50,7 @@ class Distributions:
         return self.take(NORMAL, shape_of(size))
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        return loc + positive(scale) * self.take(NORMAL, shape_of(size, loc, scale))
+        return np.asarray(loc) + positive(scale) * self.take(NORMAL, shape_of(size, loc, scale))
 
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
         return np.exp(self.normal(mean, sigma, size))
@@ -62,7 +66,8 @@ class Distributions:
         return self.take(UNIFORM, shape_of(size))
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        return low + positive(np.subtract(high, low)) * self.random(shape_of(size, low, high))
+        low, high = np.asarray(low), np.asarray(high)
+        return low + positive(high - low) * self.random(shape_of(size, low, high))
 
     def standard_exponential(self, size: Any = None) -> Any:
         return -np.log(self.random(size))
@@ -80,7 +85,7 @@ class Distributions:
         return 2 * self.standard_gamma(np.asarray(df) / 2, size)
 
     def beta(self, a: Any, b: Any, size: Any = None) -> Any:
-        require_representable(np.maximum(a, b))
+        require_representable(np.maximum(np.asarray(a), np.asarray(b)))
         share = self.take(GAMMA, shape_of(size, a, b), a)
         return share / (share + self.take(GAMMA, shape_of(size, a, b), b))
 
@@ -134,8 +139,28 @@ class Script(Distributions):
             raise NativeFailure(VARYING)
         name, self.done = str(self.done), self.done + 1
         if kind == GAMMA:
-            self.outputs[name] = gamma_shapes + np.zeros(shape)
+            self.outputs[name] = np.asarray(gamma_shapes) + np.zeros(shape)
         return self.deviates[name]
+
+
+def note_block(site: Site, error: BaseException, point: Array) -> None:
+    layout = site.space.layout
+    vars(error)["point"], where = layout.unpack(point.copy()), layout.describe(point)
+    error.add_note(f"fastmcmc: raised by the conditional of block {site.label!r} at {where}")
+
+
+@dataclass(frozen=True)
+class ScriptedModel(Model):
+    """Its errors name the block and the parameters, and leave out the deviates."""
+
+    site: Site = field(kw_only=True)
+
+    def __call__(self, vector: Array) -> Any:
+        try:
+            return super().__call__(vector)
+        except Exception as error:
+            note_block(self.site, error, vector[: self.site.space.layout.size])
+            raise
 
 
 def fixed_stream() -> np.ndarray:
@@ -162,7 +187,8 @@ def scripted_updates(trial: Trial, site: Site, chains: int, point: Array) -> lis
         return 0.0, {**script.outputs, "chance": log_chance, "draw": draw}
 
     drawn = Layout({name: x.shape for name, x in rehearsal.deviates.items()}, is_dict=True)
-    model = joined_model(scripted, {"parameter": layout, "deviates": drawn})
+    joined = joined_model(scripted, {"parameter": layout, "deviates": drawn})
+    model = ScriptedModel(joined.function, joined.layout, site=site)
     position = np.append(point, drawn.pack(rehearsal.deviates))
     function = traced_values(model, extras_layout(model(position), batched=False), position)
     counts = [(call.kind, math.prod(call.shape)) for call in calls]

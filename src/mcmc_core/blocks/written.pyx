@@ -1,5 +1,6 @@
 """An update that the user wrote as a function: called as Python, or traced."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, isfinite, log, nextafter
 from libc.string cimport memcmp, memcpy
 
@@ -21,6 +22,7 @@ ctypedef struct Call:
     Py_ssize_t count
 
 cdef Py_ssize_t MOST_REJECTIONS = 1_000_000
+cdef double SIGNAL_WORK = 2e7  # nominal nanoseconds of rejections between looks for Ctrl-C
 
 
 cdef class Written(Update):
@@ -90,6 +92,7 @@ cdef class Scripted(Written):
     cdef const double* shapes
     cdef double* usual_shapes
     cdef bint shapes_vary
+    cdef double wasted
 
     def __init__(self, site, Target function, calls):
         super().__init__(site, function)
@@ -109,6 +112,11 @@ cdef class Scripted(Written):
             log_chance = self.shapes[self.shape_count]
             if log_chance >= 0 or log(uniform(stream)) < log_chance:
                 return self.read_draw()
+            self.wasted += self.function.work
+            if self.wasted > SIGNAL_WORK:
+                self.wasted = 0
+                with gil:
+                    PyErr_CheckSignals()
         return self.refuse("had {:,.0f} proposals in a row rejected", MOST_REJECTIONS)
 
     cdef int make_trial(self, Stream* stream) except -1 nogil:
