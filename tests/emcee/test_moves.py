@@ -152,3 +152,22 @@ def test_bad_moves(walkers, move, error, message):
     with pytest.raises(error, match=message):
         sampler = emcee.EnsembleSampler(walkers, 5, battery.gaussian, moves=move)
         sampler.run_mcmc(GAUSSIAN.exact(walkers, 0), 1)
+
+
+def test_the_kde_says_why_it_cannot_be_made():
+    points, random = GAUSSIAN.exact(20, 0), np.random.RandomState(0)
+    with pytest.raises(np.linalg.LinAlgError, match="span every dimension"):
+        moves.KDEMove().get_proposal(points, [0 * points], random)
+    for width in (0, np.nan, [1, 2]):
+        with pytest.raises(ValueError, match="bw_method"):
+            moves.KDEMove(width).get_proposal(points, [points], random)
+
+
+def test_thinning_changes_no_step_of_a_python_move():
+    def run(steps, thin_by):
+        np.random.seed(0)
+        sampler = emcee.EnsembleSampler(16, 5, lambda x: -x @ x, moves=moves.KDEMove())
+        sampler.run_mcmc(np.random.randn(16, 5), steps, thin_by=thin_by)
+        return sampler.get_chain()
+
+    np.testing.assert_array_equal(run(4, 3), run(12, 1)[2::3])

@@ -163,7 +163,7 @@ class Run:
             state, accepted = move.propose(model, state)
             if self.tune:
                 move.tune(state, accepted)
-        state.random_state = drained_state(sampler._random)
+            state.random_state = drained_state(sampler._random)  # each step, whatever the thinning
         self._keep(Steps.of(state, accepted))
 
     def _keep(self, steps: Steps) -> None:

@@ -24,8 +24,16 @@ class KDEMove(RedBlueMove):
             factor = count ** (-1 / (ndim + 4))
         elif isinstance(factor, str) or callable(factor):
             factor = scipy.stats.gaussian_kde(others.T, factor).factor
+        if not (np.ndim(factor) == 0 and 0 < abs(factor) < np.inf):
+            raise ValueError(f"bw_method must give one positive number, got {factor!r}")
         others -= mean
-        root = np.linalg.cholesky(others.T @ others * (factor**2 / (count - 1))).T
+        try:
+            root = np.linalg.cholesky(others.T @ others * (factor**2 / (count - 1))).T
+        except np.linalg.LinAlgError:
+            raise np.linalg.LinAlgError(
+                "KDEMove needs the walkers outside each group to span every dimension; spread "
+                "their starts, or use more of them"
+            ) from None
         whiten = np.linalg.inv(root)
         centres = others @ whiten
         proposed = centres[random.randint(count, size=len(s))] + random.standard_normal(s.shape)
