@@ -148,3 +148,19 @@ def test_jax_takes_any_number_of_points_and_only_their_branches(count):
     root = np.sqrt(abs(x))
     assert_allclose(value(points), np.where(x > 0, root, x) - y**2, atol=1e-5)
     assert_allclose(gradient(points).T, [np.where(x > 0, 0.5 / root, 1), -2 * y], rtol=1e-5)
+
+
+@pytest.mark.parametrize("framework", ["jax", "torch"])
+def test_a_framework_gives_integers_no_slope(framework):
+    pytest.importorskip(framework)
+    _, gradient, _ = differentiated(lambda p: p["k"] * p["x"] ** 2, framework, (), {}, True)
+    slopes = gradient({"k": np.array([2, 3]), "x": np.array([1.0, 2.0])})
+    assert_allclose([slopes["k"], slopes["x"]], [[0, 0], [4, 12]])
+
+
+@pytest.mark.parametrize("axis", [None, 0])
+def test_a_vectorized_jax_function_must_keep_its_points_apart(axis):
+    pytest.importorskip("jax")
+    value, _, _ = differentiated(lambda x: x.sum(axis), "jax", (), {}, vectorized=True)
+    with pytest.raises(ValueError, match="a row for each of the 8 points"):
+        value(np.ones((4, 10)))

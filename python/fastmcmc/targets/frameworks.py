@@ -31,12 +31,16 @@ def with_jax(function: OfPoint, vectorized: bool) -> tuple[OfPoint, OfPoint, boo
     def total(point: Any) -> Any:
         return jax.numpy.sum(split(function(point))[0])
 
+    def gradient(point: Any) -> Any:
+        slopes = jax.grad(total, allow_int=True)(point)
+        return each(lambda x: np.zeros(x.shape) if x.dtype == jax.dtypes.float0 else x, slopes)
+
     def prepared(function: OfPoint) -> OfPoint:
         if vectorized:
             return in_batches(jax.jit(lambda points, count: function(points)))
         return in_batches(jax.jit(looped(function)))
 
-    return prepared(function), prepared(jax.grad(total)), True
+    return prepared(function), prepared(gradient), True
 
 
 def looped(function: OfPoint) -> Callable[[Any, int], Any]:
@@ -59,13 +63,21 @@ def in_batches(compiled: Callable[[Any, int], Any]) -> OfPoint:
     """For any number of points. `compiled` takes a full batch, and how many of its points count."""
     from jax import tree
 
+    def joined(count: int, *pieces: Any) -> Any:
+        if (shape := pieces[0].shape)[:1] != (JAX_BATCH,):
+            raise ValueError(
+                "with vectorized=True, the function must return a row for each of the "
+                f"{JAX_BATCH} points that it is given, got shape {shape}"
+            )
+        return np.concatenate(pieces)[:count]
+
     def of_points(points: Any) -> Any:
         count, parts = len(tree.leaves(points)[0]), []
         for first in range(0, count, JAX_BATCH):
             rows = np.arange(first, first + JAX_BATCH)
             batch = each(partial(np.take, indices=rows, axis=0, mode="clip"), points)
             parts.append(compiled(batch, min(JAX_BATCH, count - first)))
-        return tree.map(lambda *pieces: np.concatenate(pieces)[:count], *parts)
+        return tree.map(partial(joined, count), *parts)
 
     return of_points
 
@@ -82,10 +94,12 @@ def with_torch(function: OfPoint, vectorized: bool) -> tuple[OfPoint, OfPoint, b
         return as_numpy(found) if extras is None else (as_numpy(found), each(as_numpy, extras))
 
     def gradient(point: Any) -> Any:
-        tensors = each(lambda array: torch.tensor(array, requires_grad=True), point)
+        tensors = each(lambda array: torch.tensor(np.asarray(array)), point)
         leaves = list(tensors.values()) if isinstance(point, Mapping) else [tensors]
+        reals = [leaf.requires_grad_() for leaf in leaves if leaf.is_floating_point()]
         total = split(function(tensors))[0].sum()
-        slopes = map(as_numpy, torch.autograd.grad(total, leaves, materialize_grads=True))
+        found = map(as_numpy, torch.autograd.grad(total, reals, materialize_grads=True))
+        slopes = (next(found) if leaf.requires_grad else np.zeros(leaf.shape) for leaf in leaves)
         return dict(zip(point, slopes, strict=True)) if isinstance(point, Mapping) else next(slopes)
 
     return value, gradient, vectorized
