@@ -117,9 +117,10 @@ cdef inline vector error_function(vector values) noexcept nogil:
 
 cdef inline vector log_half_complement(vector values) noexcept nogil:
     cdef vector scaled = splat(0.5) * scaled_tail(magnitude(values))
-    return choose(
-        below(values, splat(0)), logarithm_1p(-tail(values, scaled)),
-        logarithm(scaled) - values * values,
+    cdef vector upper = tail(values, scaled), lower = splat(1) - upper
+    # One logarithm serves both signs. What `lower` lost to rounding is added back.
+    return logarithm(choose(below(values, splat(0)), lower, scaled)) + choose(
+        below(values, splat(0)), (splat(1) - lower) - upper, -(values * values)
     )
 
 
