@@ -32,6 +32,20 @@ def redrawn(rng):
     return x
 
 
+def guarded(rng):
+    try:
+        return rng.laplace()
+    except Exception:
+        return 0.0
+
+
+def guarded_loop(rng):
+    try:
+        return redrawn(rng)
+    except Exception:
+        return 0.0
+
+
 REVERSED = pd.Series([1.0, 5.0], index=[1, 0])
 TRACED = {
     "normal": (lambda rng: rng.normal([1, 1], 2, size=(3, 2))[2, 1], stats.norm(1, 2)),
@@ -53,6 +67,12 @@ TRACED = {
 CALLED = {
     "a loop": (redrawn, stats.halfnorm()),
     "another distribution": (lambda rng: rng.laplace(), stats.laplace()),
+    "another, in a try": (guarded, stats.laplace()),
+    "a loop, in a try": (guarded_loop, stats.halfnorm()),
+    "another, if offered": (
+        lambda rng: rng.laplace() if hasattr(rng, "laplace") else 0.0,
+        stats.laplace(),
+    ),
     "scipy": (lambda rng: stats.norm.rvs(random_state=rng), stats.norm()),
 }
 

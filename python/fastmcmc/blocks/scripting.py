@@ -8,7 +8,7 @@ deviates. The shapes of gamma deviates may depend on all that came before, so th
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -26,6 +26,7 @@ NORMAL, UNIFORM, GAMMA = map(int, (Deviate.NORMAL, Deviate.UNIFORM, Deviate.GAMM
 MOST_CALLS = 16  # since each that is for gamma deviates may cost an evaluation
 TRIAL_DRAWS = 200  # to meet a loop that draws again, before the run depends on the trace
 LEAST_SHAPE = 0.1  # below this, all the gamma deviates of a beta or Dirichlet draw may underflow
+GENERATOR_NAMES = frozenset(name for name in dir(np.random.Generator) if name[0] != "_")
 VARYING = "the random numbers that a conditional asks for differ from one call to the next"
 
 # From the parameters and a Generator, the log of the chance to accept a flat draw, and that draw.
@@ -40,8 +41,29 @@ class Call(NamedTuple):
 class Distributions:
     """Methods of NumPy's Generator, in terms of `take`. They too give arrays for pandas objects."""
 
+    refusal: str | None = None  # kept, since the conditional may catch the exception
+
     def __repr__(self) -> str:
         return "rng"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name not in GENERATOR_NAMES:
+            raise AttributeError(name)
+        self.refuse(f"a conditional uses rng.{name}, which is not traced")
+
+    def refuse(self, reason: str) -> NoReturn:
+        self.refusal = reason
+        raise NativeFailure(reason) from None
+
+    def answer(self, trial: Trial, parameters: Any) -> tuple[Any, Array]:
+        outcome = trial(parameters, self)
+        if self.refusal is not None:
+            self.refuse(self.refusal)
+        return outcome
+
+    def require_representable(self, largest_shapes: Any) -> None:
+        if np.min(largest_shapes) < LEAST_SHAPE:
+            self.refuse("all the shapes of a conditional's beta or Dirichlet draw are tiny")
 
     def take(self, kind: int, shape: tuple[int, ...], gamma_shapes: Any = 1.0) -> Any:
         raise NotImplementedError
@@ -59,7 +81,7 @@ class Distributions:
         try:
             root = np.linalg.cholesky(cov)
         except np.linalg.LinAlgError:
-            raise NativeFailure("a conditional's normal covariance is singular") from None
+            self.refuse("a conditional's normal covariance is singular")
         return np.asarray(mean) + root @ self.take(NORMAL, np.shape(mean))
 
     def random(self, size: Any = None) -> Any:
@@ -85,12 +107,12 @@ class Distributions:
         return 2 * self.standard_gamma(np.asarray(df) / 2, size)
 
     def beta(self, a: Any, b: Any, size: Any = None) -> Any:
-        require_representable(np.maximum(np.asarray(a), np.asarray(b)))
+        self.require_representable(np.maximum(np.asarray(a), np.asarray(b)))
         share = self.take(GAMMA, shape_of(size, a, b), a)
         return share / (share + self.take(GAMMA, shape_of(size, a, b), b))
 
     def dirichlet(self, alpha: Any) -> Any:
-        require_representable(np.max(alpha))
+        self.require_representable(np.max(alpha))
         shares = self.standard_gamma(alpha)
         return shares / np.sum(shares)
 
@@ -106,11 +128,6 @@ def positive(scale: Any) -> Any:
     return np.where(np.asarray(scale) >= 0, scale, np.nan)[()]
 
 
-def require_representable(largest_shapes: Any) -> None:
-    if np.min(largest_shapes) < LEAST_SHAPE:
-        raise NativeFailure("all the shapes of a conditional's beta or Dirichlet draw are tiny")
-
-
 class Rehearsal(Distributions):
     """Notes the calls, and answers them with typical deviates."""
 
@@ -120,7 +137,7 @@ class Rehearsal(Distributions):
 
     def take(self, kind: int, shape: tuple[int, ...], gamma_shapes: Any = 1.0) -> Any:
         if len(self.calls) == MOST_CALLS:
-            raise NativeFailure(f"it calls rng more than {MOST_CALLS} times")
+            self.refuse(f"it calls rng more than {MOST_CALLS} times")
         typical = np.full(shape, 0.4 + (kind == GAMMA) * np.asarray(gamma_shapes))
         self.deviates[str(len(self.calls))] = typical
         self.calls.append(Call(kind, shape))
@@ -136,7 +153,7 @@ class Script(Distributions):
 
     def take(self, kind: int, shape: tuple[int, ...], gamma_shapes: Any = 1.0) -> Any:
         if self.calls[self.done : self.done + 1] != ((kind, shape),):
-            raise NativeFailure(VARYING)
+            self.refuse(VARYING)
         name, self.done = str(self.done), self.done + 1
         if kind == GAMMA:
             self.outputs[name] = np.asarray(gamma_shapes) + np.zeros(shape)
@@ -171,7 +188,7 @@ def scripted_updates(trial: Trial, site: Site, chains: int, point: Array) -> lis
     """One for each chain. Raises `NativeFailure` if `trial` cannot be traced."""
     layout, rehearsal = site.space.layout, Rehearsal()
     try:
-        trial(layout.unpack(point.copy()), rehearsal)
+        rehearsal.answer(trial, layout.unpack(point.copy()))
     except NativeFailure:
         raise
     except Exception as error:
@@ -180,7 +197,7 @@ def scripted_updates(trial: Trial, site: Site, chains: int, point: Array) -> lis
 
     def scripted(parameters: Any, deviates: dict[str, Any]) -> Any:
         script = Script(calls, deviates)
-        log_chance, draw = trial(parameters, script)
+        log_chance, draw = script.answer(trial, parameters)
         if script.done < len(calls):
             raise NativeFailure(VARYING)
         # Outputs beside a value of -inf would be undefined, so the chance is one of them.
