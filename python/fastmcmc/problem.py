@@ -19,6 +19,7 @@ from fastmcmc.targets.model import Model
 from fastmcmc.targets.pointers import is_compiled, pointer_target
 from fastmcmc.targets.returns import extras_layout, read_values, split
 from fastmcmc.tracing import NativeFailure, trace_model
+from fastmcmc.tracing.conditionals import Conditionals
 from mcmc_core.target import Target
 
 NO_EXTRAS = Layout({}, is_dict=True)
@@ -108,6 +109,12 @@ class Problem:
     def known_constraints(self) -> Constraints:
         """With the box prior that the function's own branches spell out."""
         return self.constraints.within(*self.traced.box) if self.traced else self.constraints
+
+    @property
+    def conditionals(self) -> Conditionals | None:
+        if not (self.is_traced and self.traced.has_one_path):
+            return None
+        return Conditionals(self.traced.target, np.arange(self.layout.size))
 
     def called_as_python(self, reason: str) -> "Problem":
         logger.warning("fastmcmc: calling the function as Python, which is slower: %s", reason)

@@ -6,7 +6,7 @@ from scipy import special, stats
 from scipy.special import gammaln
 
 import fastmcmc as fm
-from fastmcmc.kernels import DiscreteWalk, Enumerate
+from fastmcmc.kernels import DiscreteWalk, Enumerate, Gibbs
 from tests import battery
 from tests.blocks.models import assert_means, quiet_sample
 
@@ -34,6 +34,66 @@ def test_enumeration_gives_independent_draws():
     result = fm.sample(lambda p: TABLE[0, p["j"]], {"j": 0}, bounds=bounds, kernel=Enumerate())
     lagged = np.corrcoef(result["j"][:, 1:].ravel(), result["j"][:, :-1].ravel())[0, 1]
     assert abs(lagged) * np.sqrt(result.log_prob.size) < battery.LIMIT
+
+
+POINTS = np.random.default_rng(2).normal(0, 1.5, 30)
+COUNTS = np.random.default_rng(2).poisson(np.repeat([3, 2], 20))
+CENTRES, SHIFTS = np.array([-1.0, 0.5, 2.0]), np.linspace(-6, 6, 1201)
+LABELLED = {"shift": 0.0, "z": np.ones(30, int), "k": 5}
+LABEL_BOUNDS = {"z": fm.Integer(1, 3), "k": fm.Integer(2, 38)}
+
+
+def labelled(p):
+    """Given the rest, labels are independent; `shift` ties them to a change point."""
+    fits = -0.5 * np.sum((POINTS - CENTRES[p["z"] - 1] - p["shift"]) ** 2)
+    logs = np.where(np.arange(40) < p["k"], 1 + p["shift"], 0.7)
+    return fits + np.sum(COUNTS * logs - np.exp(logs)) - 0.5 * p["shift"] ** 2
+
+
+@pytest.mark.parametrize(
+    "kernel", [None, Gibbs({"z": Enumerate(), "k": Enumerate()}, scan="random")]
+)
+def test_labels_and_a_change_point_come_from_tables(kernel):
+    fits = -0.5 * (POINTS[:, None] - CENTRES - SHIFTS[:, None, None]) ** 2
+    ks, early = np.arange(2, 39), 1 + SHIFTS[:, None]
+    before = COUNTS.cumsum()[ks - 1]
+    joint = before * (early - 0.7) - ks * (np.exp(early) - np.exp(0.7))
+    joint += (special.logsumexp(fits, axis=2).sum(axis=1) - 0.5 * SHIFTS**2)[:, None]
+    shifts, changes = (special.softmax(joint).sum(axis=axis) for axis in (1, 0))
+    chances = np.tensordot(shifts, special.softmax(fits, axis=2), 1)
+
+    options = {"bounds": LABEL_BOUNDS, "kernel": kernel, "draws": 2000, "seed": 1}
+    result = quiet_sample(labelled, LABELLED, **options)
+    exact = np.array([shifts @ SHIFTS, *chances @ [1, 2, 3], changes @ ks])
+    errors = (result.draws.mean(axis=(0, 1)) - exact) / fm.diagnostics.mcse(result.draws)
+    assert np.abs(errors).max() < battery.LIMIT
+    assert result.evaluations < 25 * result.log_prob.size  # 96 a sweep, one value at a time
+
+
+def test_tables_give_the_same_draws_on_threads_and_after_a_resume():
+    options = {"bounds": LABEL_BOUNDS, "warmup": 50, "seed": 1}
+    whole = quiet_sample(labelled, LABELLED, draws=200, workers=2, **options)
+    half = quiet_sample(labelled, LABELLED, draws=100, workers=1, **options)
+    np.testing.assert_array_equal(quiet_sample(labelled, resume=half, draws=200).draws, whole.draws)
+
+
+def nan_at_zero(p):
+    return np.sum(np.log(p["z"] - 0.5))
+
+
+def chained(p):
+    return 0.3 * np.sum(p["z"][1:] == p["z"][:-1]) + p["z"][0]
+
+
+@pytest.mark.parametrize("log_prob", [lambda p: p["z"] @ POINTS[:3] / 4, nan_at_zero, chained])
+def test_labels_alone_with_a_table_a_spoilt_one_or_none(log_prob):
+    states = np.indices((7, 7, 7)).reshape(3, -1).T
+    with np.errstate(invalid="ignore"):
+        pmf = special.softmax(np.nan_to_num([log_prob({"z": z}) for z in states], nan=-np.inf))
+    options = {"bounds": {"z": fm.Integer(0, 6)}, "kernel": Enumerate(), "draws": 1000, "seed": 1}
+    draws = quiet_sample(log_prob, {"z": np.ones(3, int)}, **options).draws
+    errors = (draws.mean(axis=(0, 1)) - pmf @ states) / fm.diagnostics.mcse(draws)
+    assert np.abs(errors).max() < battery.LIMIT
 
 
 @pytest.mark.parametrize("kernel", [None, DiscreteWalk()], ids=["default", "walk"])

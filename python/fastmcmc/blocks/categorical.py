@@ -17,7 +17,7 @@ class Categorical(Conjugate):
         P(θ[i] = low + k) is proportional to exp(log_weights[i, k]).
 
     The last axis of `log_weights` has an entry for each value from `low` to `high`. One call gives
-    them all, where `Enumerate()` evaluates the whole log-probability for each.
+    them all, even where `Enumerate()` would have to evaluate the whole log-probability for each.
     """
 
     log_weights: Any

@@ -11,6 +11,7 @@ from fastmcmc.arguments import Array
 from fastmcmc.optimize.survey import Depth, Survey
 from fastmcmc.parameters.layout import Layout
 from fastmcmc.parameters.space import Box, Space
+from fastmcmc.tracing.conditionals import Conditionals
 from mcmc_core.kernel import Kernel as Unit
 from mcmc_core.target import Target
 
@@ -26,6 +27,7 @@ class Setting:
     target_ess: float
     rng: np.random.Generator  # for choices in adaptation; saved with the run
     evaluate: Callable[..., Any] | None = None  # the engine's, unless the kernel is a child
+    conditionals: Conditionals | None = None  # if the density is a traced function's own
 
 
 @dataclass(frozen=True, eq=False)

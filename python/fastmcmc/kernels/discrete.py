@@ -10,10 +10,13 @@ from fastmcmc.arguments import Array, as_floats
 from fastmcmc.kernels.contract import Kernel, Setting, Tuner
 from fastmcmc.kernels.windows import FEWEST_STEPS, Window, positions_of, watched, windows
 from fastmcmc.optimize.survey import Depth
+from fastmcmc.tracing.compiler.program import Program
 from mcmc_core.kernels.discrete import DiscreteWalk as WalkUnit
 from mcmc_core.kernels.discrete import Enumerate as EnumerateUnit
 
 MOST_VALUES = 1_000_000  # of one integer, to enumerate
+FEWEST_SAVED = 16  # evaluations in a sweep, for a table to be worth compiling
+MOST_NAMES = 8  # in a block, for each to be tried alone
 OPEN_REACH = 100  # times its scale: the longest step of an integer with an open side
 SIZING_BLOCKS, SIZING_STEPS = 4, 200  # at the end of warm-up; and of all chains together in each
 LARGEST_STEP = 2.0**40  # so that walks stay far from where doubles stop counting
@@ -32,7 +35,11 @@ def whole_range(setting: Setting, kernel: Kernel) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Enumerate(Kernel):
-    """Draws each integer in turn from its exact conditional, by evaluating all its values."""
+    """Draws each integer in turn from its exact conditional, by evaluating all its values.
+
+    Where the traced function shows that labels are independent given the other parameters, or that
+    an integer is a change point, one pass over the data gives the weights of all the values.
+    """
 
     @property
     def depth(self) -> Depth:
@@ -42,6 +49,21 @@ class Enumerate(Kernel):
         self, setting: Setting, streams: np.ndarray, memory: dict[str, Any] | None = None
     ) -> Tuner:
         return EnumerateTuner(self, setting, streams, memory)
+
+
+def tables_of(setting: Setting, low: Array, high: Array) -> dict[int, tuple[int, Program]]:
+    """By their first integer, with their number: one for the whole block, or some for its names."""
+    known, names = setting.conditionals, list(setting.space.layout.slices.values())
+    for parts in [slice(0, len(low))], names if 1 < len(names) <= MOST_NAMES else []:
+        tables = {
+            part.start: (part.stop - part.start, table)
+            for part in parts
+            if known and (high - low)[part].sum() >= FEWEST_SAVED
+            if (table := known.table(part, low[part], high[part])) is not None
+        }
+        if tables:
+            break
+    return tables
 
 
 class EnumerateTuner(Tuner):
@@ -60,9 +82,14 @@ class EnumerateTuner(Tuner):
                 "narrower bounds, or use DiscreteWalk()"
             )
         self.memory, self.discrete = memory or {}, setting.space.discrete
-        self.units = [
-            EnumerateUnit(target.dimension, target.width, stream, low, high) for stream in streams
-        ]
+        known, tables = setting.conditionals, tables_of(setting, low, high)
+        first_column = target.width - known.program.width if known else 0
+
+        def unit(stream: np.ndarray) -> EnumerateUnit:
+            own = {first: (count, table.fork(1)) for first, (count, table) in tables.items()}
+            return EnumerateUnit(len(low), target.width, stream, low, high, own, first_column)
+
+        self.units = list(map(unit, streams))
 
     def warm_up(self, steps: int | None) -> Iterator[int]:
         return windows(self, self.memory, steps, self.discrete, needed=0)

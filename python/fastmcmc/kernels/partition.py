@@ -79,6 +79,8 @@ def block_setting(setting: Setting, site: Site) -> Setting:
     survey = replace(
         survey, modes=tuple(map(held, survey.modes)), regions=tuple(map(held, survey.regions))
     )
+    if (known := setting.conditionals) is not None:
+        setting = replace(setting, conditionals=replace(known, indices=known.indices[site.indices]))
     return child_setting(
         setting, len(site.coordinates), space=site.own, support=site.support, survey=survey
     )

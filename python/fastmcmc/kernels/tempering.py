@@ -160,6 +160,7 @@ class TemperingTuner(CompositeTuner):
                 survey=self.picture(betas[k], own["broad"]),
                 target_ess=self.setting.target_ess / len(betas),
                 evaluate=None,
+                conditionals=None,
             )
             memory = memories.get(str(k))
             children[str(k)] = kernels[k % len(kernels)].tuner(

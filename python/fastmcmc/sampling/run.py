@@ -94,6 +94,7 @@ class Run:
             self.options.target_ess,
             self.rng,
             self.engine.evaluate,
+            self.problem.conditionals,
         )
 
     def affordable(self, limit: float) -> int:

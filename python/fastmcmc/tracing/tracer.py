@@ -35,6 +35,7 @@ class TracedModel:
         self.reason = outcome.reason
         walls = runner.rejecting(point, outcome)
         branches = [guard for guard in outcome.branches if guard not in walls]
+        self.has_one_path = not branches  # on any other, the function gives -inf or raises
         self.box = find_box(outcome.path.value, walls, branches, model.layout.size)
         if self.reason is None and not set(np.geterr().values()) <= {"ignore", "warn"}:
             self.reason = "np.seterr has NumPy raise or report floating-point errors"

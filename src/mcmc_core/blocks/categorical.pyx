@@ -1,10 +1,8 @@
 """Integers that are independent given the other parameters, each drawn from its own weights."""
 
-from libc.math cimport INFINITY
-
 from mcmc_core.blocks.inputs cimport Conjugate, at
-from mcmc_core.random cimport Stream, uniform
-from mcmc_core.vector.routines cimport exp_array
+from mcmc_core.blocks.weights cimport cumulate, pick
+from mcmc_core.random cimport Stream
 
 import numpy as np
 
@@ -24,36 +22,19 @@ cdef class Categorical(Conjugate):
         self.totals = self.logs + self.observations
 
     cdef int prepare(self, const double* parameters) except -1 nogil:
-        cdef Py_ssize_t j, k, start
-        cdef double top, total
+        cdef Py_ssize_t j, k
         self.read(parameters)
-        for j in range(self.size):
-            start, top = j * self.values, -INFINITY
-            for k in range(start, start + self.values):
-                self.logs[k] = at(&self.inputs[0], k)
-                top = max(top, self.logs[k])
-            for k in range(start, start + self.values):
-                self.logs[k] -= top
-        exp_array(self.logs, self.totals, self.observations)
-        for j in range(self.size):
-            total = 0
-            for k in range(j * self.values, (j + 1) * self.values):
-                total += self.totals[k]
-                self.totals[k] = total
-            if not total > 0:
-                self.improper("element {} has a log weight of NaN or +inf, or only -inf", j, 0, 0)
+        for k in range(self.observations):
+            self.logs[k] = at(&self.inputs[0], k)
+        j = cumulate(self.logs, self.totals, self.size, self.values)
+        if j >= 0:
+            self.improper("element {} has a log weight of NaN or +inf, or only -inf", j, 0, 0)
         return 0
 
     cdef int draw(self, Stream* stream) except -1 nogil:
-        cdef Py_ssize_t j, k, below
-        cdef double level
-        cdef const double* totals = self.totals
+        cdef Py_ssize_t j
         for j in range(self.size):
-            level, below = uniform(stream) * totals[self.values - 1], 0
-            for k in range(self.values - 1):
-                below += totals[k] < level
-            self.drawn[j] = self.first[j] + below
-            totals += self.values
+            self.drawn[j] = self.first[j] + pick(stream, self.totals + j * self.values, self.values)
         return 0
 
     cdef double log_density(self) noexcept nogil:

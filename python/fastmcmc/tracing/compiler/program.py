@@ -139,6 +139,13 @@ class Program(Interpreter):
         other._start(self._tree, max(1, operator.index(batch)))
         return other
 
+    def sibling(self, path: Path) -> Program:
+        """A program for one point at a time, of the same graph, for a path with no guards."""
+        tree = _Tree(self._tree.graph, path, self._tree.on_miss, sum(map(size_of, path.outputs)))
+        tree.lock, other = self.lock, Program.__new__(Program)
+        other._start(tree, 1)
+        return other
+
     @property
     def paths(self) -> list[Path]:
         """All that have joined the program, in any of its forks."""
