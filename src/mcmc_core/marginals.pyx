@@ -39,10 +39,13 @@ cdef class Terms:
             start += count
         return total
 
-    def moments(self, double centre, double spread):
-        """The sums of (x - centre)^k / (1 / w + spread), for k of 0, 1 and 2."""
-        cdef double[CHUNK] weights, offsets, pulls
-        cdef double total = 0, first = 0, second = 0
+    def moments(self, double centre, double spread, bint with_logs=False):
+        """The sums of (x - centre)^k / (1 / w + spread), for k of 0, 1 and 2.
+
+        A fourth is that of log(1 + spread w), if it is asked for.
+        """
+        cdef double[CHUNK] widths, weights, offsets, pulls
+        cdef double total = 0, first = 0, second = 0, logs = 0
         cdef Py_ssize_t i, count, start = 0
         cdef const double* x
         cdef const double* w
@@ -50,13 +53,17 @@ cdef class Terms:
             count = min(<Py_ssize_t>CHUNK, self.x.shape[0] - start)
             x, w = &self.x[start], &self.w[start]
             for i in range(count):
-                weights[i], offsets[i] = w[i] / (1 + spread * w[i]), x[i] - centre
+                widths[i] = 1 + spread * w[i]
+                weights[i], offsets[i] = w[i] / widths[i], x[i] - centre
                 pulls[i] = weights[i] * offsets[i]
             total += dot(weights, ONES, count)
             first += dot(pulls, ONES, count)
             second += dot(pulls, offsets, count)
+            if with_logs:
+                log_array(widths, pulls, count)
+                logs += dot(pulls, ONES, count)
             start += count
-        return total, first, second
+        return total, first, second, logs
 
     def log_rising(self, double a):
         """The sum of w log(a (a + 1) ... (a + x - 1) / a^x)."""

@@ -19,7 +19,6 @@ from fastmcmc.empirical_bayes.marginals import (
     Posterior,
 )
 from fastmcmc.notices import ConvergenceWarning
-from mcmc_core.marginals import Terms
 
 STEP = 1e-2  # for differences, in standard errors
 NEWTON_STEPS = 10
@@ -134,18 +133,11 @@ def shrink(family: Family) -> Shrinkage:
 def maximize(family: Family) -> tuple[float, float]:
     """The likeliest mean and spread. There can be several peaks, so a grid comes first."""
     precisions = family.precisions()
-    informed = precisions[precisions > 0]
-
-    estimates = Terms(family.estimates, precisions)
-
-    def weighted_mean(spread: float) -> tuple[float, float]:
-        weight, pull, _ = estimates.moments(0, spread)
-        return pull / weight, weight**-0.5
-
+    informed, weighted_mean = precisions[precisions > 0], family.weighted_mean
     least = 1e-2 / float(informed.max()) / math.sqrt(len(informed))
     most = 10 * max(family.widest_spread(), 1 / informed.min())
     grid = [least * math.exp(k / 1.5) for k in range(2 + int(1.5 * math.log(most / least)))]
-    start = max(grid, key=lambda spread: family.log_likelihood(weighted_mean(spread)[0], spread))
+    start = family.likeliest(grid)
     center, error = weighted_mean(start)
 
     # Both coordinates are in rough standard errors.

@@ -4,6 +4,7 @@ A spread of zero is the limit in which every group has the same parameter.
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,22 @@ class Family:
         """Of the estimates, in the units of 1 / spread."""
         raise NotImplementedError
 
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms(self.estimates, self.precisions())
+
+    def weighted_mean(self, spread: float) -> tuple[float, float]:
+        """Of the estimates, with its standard error."""
+        weight, pull, _, _ = self.terms.moments(0, spread)
+        return pull / weight, weight**-0.5
+
+    def profile(self, spread: float) -> float:
+        return self.log_likelihood(self.weighted_mean(spread)[0], spread)
+
+    def likeliest(self, grid: list[float]) -> float:
+        """Of these rising spreads."""
+        return max(grid, key=self.profile)
+
     def widest_spread(self) -> float:
         """About the largest that these data could favour."""
         return float(len(self.estimates))
@@ -48,14 +65,47 @@ class Family:
         raise NotImplementedError
 
 
+class Parabola(NamedTuple):
+    """For one spread, -2 log likelihood is logs + squares + weight (mean - centre)²."""
+
+    centre: float
+    weight: float
+    squares: float
+    logs: float
+
+
 class NormalNormal(Family):
     """The spread is the prior variance."""
 
     def __init__(self, y: Array, standard_errors: Array) -> None:
         self.estimates, self.variances = y, standard_errors**2
-        precisions = self.precisions()
-        self.residuals, self.widths = Terms(y, precisions), Terms(precisions, np.zeros(len(y)))
         self.constant = float(np.log(2 * np.pi * self.variances).sum())
+        self.pooled = super().weighted_mean(0.0)[0]
+        self.parabolas: dict[float, Parabola] = {}
+
+    def parabola(self, spread: float) -> Parabola:
+        if spread not in self.parabolas:
+            weight, pull, squares, logs = self.terms.moments(self.pooled, spread, True)
+            shift = pull / weight
+            self.parabolas[spread] = Parabola(
+                self.pooled + shift, weight, squares - shift * pull, self.constant + logs
+            )
+        return self.parabolas[spread]
+
+    def weighted_mean(self, spread: float) -> tuple[float, float]:
+        found = self.parabola(spread)
+        return found.centre, found.weight**-0.5
+
+    def likeliest(self, grid: list[float]) -> float:
+        """The squares fall and the logs rise with the spread, which rules out whole stretches."""
+        best, stretches = max(grid[0], grid[-1], key=self.profile), [grid]
+        for part in stretches:
+            bound = -0.5 * (self.parabola(part[0]).logs + self.parabola(part[-1]).squares)
+            if len(part) > 2 and bound >= self.profile(best):
+                half = len(part) // 2
+                best = max(best, part[half], key=self.profile)
+                stretches += [part[: half + 1], part[half:]]
+        return best
 
     def precisions(self) -> Array:
         return 1 / self.variances
@@ -67,8 +117,8 @@ class NormalNormal(Family):
         return mean + step
 
     def log_likelihood(self, mean: float, spread: float) -> float:
-        squares = self.residuals.moments(mean, spread)[2]
-        return -0.5 * (self.constant + squares + self.widths.log1p(spread, 1))
+        centre, weight, squares, logs = self.parabola(spread)
+        return -0.5 * (logs + squares + weight * (mean - centre) * (mean - centre))
 
     def hyperparameters(self, mean: float, spread: float) -> dict[str, float]:
         return {"mean": mean, "sd": math.sqrt(spread)}
