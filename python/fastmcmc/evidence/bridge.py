@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from fastmcmc.adaptation.clusters import Clusters
-from fastmcmc.adaptation.estimate import Estimate
+from fastmcmc.adaptation.covariance import updated_gaussian
+from fastmcmc.adaptation.estimate import Estimate, spaced
 from fastmcmc.arguments import Array
 from fastmcmc.diagnostics import ess, mcse
 from fastmcmc.ellipse import Ellipse
@@ -24,6 +25,8 @@ from fastmcmc.seeds import Seed, as_generator
 from fastmcmc.tracing import NativeFailure
 
 FITS = 3  # each may more than double the number of clusters
+CLOSE_FIT = 0.1  # variance of log(posterior / fit), below which one cluster will do
+MOST_FITTED = 5000  # draws
 MOST_DRAWS = 200_000
 MOST_ITERATIONS = 200
 
@@ -65,7 +68,7 @@ def bridge_sampling(
         values = values + space.transform.constrain(free)[1].reshape(values.shape)
     free[:, space.discrete] += rng.uniform(-0.5, 0.5, (len(free), space.discrete.sum()))
     free, first = free.reshape(*values.shape, -1), values.shape[1] // 3
-    mixture = fitted(free[:, :first], result.survey, rng)
+    mixture = fitted(free[:, :first], values[:, :first], result.survey, rng)
     held = values[:, first:] - mixture.log_density(free[:, first:])
 
     effective = float(np.fmin(ess(held), held.size))
@@ -79,12 +82,19 @@ def bridge_sampling(
     return bridge(held, rows[:, points.shape[1]] - mixture.log_density(points), effective)
 
 
-def fitted(draws: Array, survey: Survey | None, rng: np.random.Generator) -> Clusters:
-    flat = draws.reshape(-1, draws.shape[2])
+def fitted(
+    draws: Array, values: Array, survey: Survey | None, rng: np.random.Generator
+) -> Clusters:
+    flat, effective = draws.reshape(-1, draws.shape[2]), float(np.nanmedian(ess(draws)))
     if survey is None or len(survey.modes) == 1:
         peak = Peak(flat.mean(axis=0), 0.0, Ellipse.from_scales(flat.std(axis=0) + 1e-300))
-        survey = Survey((peak,), (peak,))
-    estimate, effective = Estimate.from_survey(survey, rng), float(np.nanmedian(ess(draws)))
+        survey, some = Survey((peak,), (peak,)), spaced(flat, MOST_FITTED)
+        single = Clusters.single(
+            *updated_gaussian(peak.position, peak.ellipse, flat, effective), some
+        )
+        if np.var(spaced(values.ravel(), MOST_FITTED) - single.log_density(some)) < CLOSE_FIT:
+            return single
+    estimate = Estimate.from_survey(survey, rng)
     for _ in range(FITS):
         count = len(estimate.clusters.weights)
         estimate = estimate.updated(flat, effective, rng, cluster=True, grow=True)
