@@ -56,7 +56,8 @@ class Search:
         budget, most_starts = effort * self.budget(target_ess), effort * MOST_STARTS
         mirrored: set[Peak] = set()
         round_work, affordable = 0.0, budget * self.engine.evaluations / begun
-        pairs = int(np.clip(affordable / (4 * self.first_evaluations + 1), 1, NATIVE_PAIRS))
+        most_pairs = NATIVE_PAIRS * np.clip(effort / 4, 1, 5)  # a long search takes larger rounds
+        pairs = int(np.clip(affordable / (4 * self.first_evaluations + 1), 1, most_pairs))
         if not target.native:  # many chains are there to keep many workers busy
             pairs = int(np.clip(self.engine.chains // 4 - 1, 1, 16))
         # One climb that goes astray must not use up the search.
