@@ -295,6 +295,8 @@ cdef class AliasTables:
         cdef Py_ssize_t most_lanes = CACHED_LANES if is_cached else LANES
         cdef Path[LANES] paths
         cdef Stream* stream
+        if not steps:
+            return 0
         with nogil:
             while first < states.shape[0]:
                 lanes = min(states.shape[0] - first, most_lanes)

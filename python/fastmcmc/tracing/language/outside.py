@@ -261,7 +261,8 @@ class Outside:
 
 
 def _carried_over(key: Any) -> Refusal:
-    return Refusal(f"{key!r} outlives the call, and is both read and changed by it")
+    name = repr(key) if isinstance(key, str) else f"the item [{key!r}]"
+    return Refusal(f"{name} outlives the call, and is both read and changed by it")
 
 
 def _split(container: Any) -> tuple[list[Any], list[Any]]:
