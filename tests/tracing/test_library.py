@@ -176,7 +176,7 @@ np.divide(t, ints, out=np.zeros(6), where=ints != 0) + np.nan_to_num(t * frame.b
 """
 STEPPED = """
 np.sort(abs(np.linalg.eigvals(A[:3, :3] * t[:3])))
-np.linalg.eigvals(K)
+np.linalg.eigvals(K).real
 np.nan_to_num(signal.fftconvolve(np.sqrt(grid + 8 + a), u)[12:], nan=7.0)
 abs(np.vstack(np.linalg.eig(A[:3, :3] * t[:3])))
 (svd := np.linalg.svd(M, full_matrices=False)).U @ svd.Vh + np.linalg.svd(M).Vh[2]

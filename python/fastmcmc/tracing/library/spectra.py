@@ -73,6 +73,15 @@ def singular_values(a: Any) -> Value:
     return spectra.singular_values(finite_matrix(real_symbol(a)))
 
 
+@rule("numpy.linalg.cond")
+def _condition_number(x: Any, p: int | None = None) -> Value:
+    if constant(p) not in (None, 2):
+        raise TypeError(f"its order is {p}")
+    values = singular_values(x)
+    least = graph.element(values, shape_of(values)[0] - 1)
+    return graph.where(least > 0, graph.element(values, 0) / least, np.inf)
+
+
 @rule("numpy.linalg.svd scipy.linalg.svd")
 def _svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, *, hermitian: bool = False
