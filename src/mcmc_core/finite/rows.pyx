@@ -1,7 +1,7 @@
 """Loops over a square matrix in compressed rows. Its entries are the moves between states."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, exp, fabs
+from libc.math cimport INFINITY, copysign, exp, fabs
 
 cnp.import_array()
 
@@ -221,7 +221,7 @@ cdef class Rows:
                         ratio = exp(log_pmf[j] - log_pmf[i]) if back[k] else 0
                     # Written without a branch, which would be mispredicted half of the time.
                     flow = min(flow, back[k] * ratio)
-                    flow = max(flow, self.weight[k] * (flow > SURE * self.weight[k]))
+                    flow = max(flow, copysign(self.weight[k], flow - SURE * self.weight[k]))
                 back[k] = flow
                 lost += self.weight[k] - flow
             (<double*>data(rejections))[i] = lost

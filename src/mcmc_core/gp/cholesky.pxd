@@ -7,7 +7,6 @@
 
 cdef enum:
     PADDING = 8
-    LARGEST_TILED = 2048  # beyond this, LAPACK is as fast, and has threads
 
 
 cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:

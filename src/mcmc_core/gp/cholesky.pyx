@@ -27,6 +27,8 @@ from mcmc_core.vector.routines cimport dot
 
 cnp.import_array()
 
+# Beyond this, LAPACK is as fast, and has threads. Narrow tiles wait for memory sooner.
+cdef Py_ssize_t LARGEST_TILED = 2048 if VECTOR_WIDTH == 8 else 1024
 cdef int PANEL = 384
 cdef double ONE = 1, MINUS_ONE = -1
 
