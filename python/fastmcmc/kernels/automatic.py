@@ -24,6 +24,7 @@ BLOCK_WORK = 5e5  # nominal nanoseconds of learning after a block
 JUDGING_WORK = 30  # to store one number of a draw, and to find its R-hat and ESS
 CURVED_HOPE = 0.4  # of its efficiency on a Gaussian, the most that the mixture keeps elsewhere
 SKEW_COST = 2.2  # how much more a skewed posterior slows NUTS than it slows the mixture
+SKEW_DIMENSIONS = 5  # in more, the mixture seldom fits a skewed posterior closely
 SKEW_DRAWS, SKEW_REACH = 256, 1.3  # points that look for skew, and their spread in Laplace widths
 TRIAL_SHARE = 0.25  # of the work that one kernel would need, which a trial of the other may take
 # Effective draws per step that the mixture reaches only where its fit is close. In a funnel it
@@ -187,8 +188,9 @@ class AutomaticTuner(Tuner):
     def compare(self) -> Iterator[int]:
         """Try first the kernel that should need less work, and the other only if it could win."""
         goal, hopes = self.setting.target_ess, self.hopes
-        skewed = hopes[MIXTURE] < SKEW_COST * hopes[GRADIENT] and is_skewed(self.setting)
-        cost = SKEW_COST if skewed else 1
+        is_small = self.setting.target.dimension <= SKEW_DIMENSIONS
+        could_tip = is_small and hopes[MIXTURE] < SKEW_COST * hopes[GRADIENT]
+        cost = SKEW_COST if could_tip and is_skewed(self.setting) else 1
         if hopes[MIXTURE] < cost * hopes[GRADIENT]:
             yield from self.try_mixture(cost * hopes[MIXTURE] / 2)
             mixture = self.trials[MIXTURE]
