@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.timing import ENVIRONMENT
 
-QUICK = ["sampling", "tracing"]
+QUICK = ["sampling", "small_fits", "tracing"]
 
 
 def all_areas():

@@ -49,7 +49,7 @@ def format_ratio(ours, peer):
 def format_count(count):
     for suffix, size in ("M", 10**6), ("k", 10**3):
         if count >= size:
-            return f"{count / size:g}{suffix}"
+            return f"{count / size:.3g}{suffix}"
     return f"{count:g}"
 
 

@@ -297,7 +297,7 @@ def change_point(count):
 
 @row("`Enumerate`, a change point", "years", (10, 100, 1000))
 def enumeration(count):
-    return replace(change_point(count)[0], sweeps=SWEEPS if count <= 100 else 200)
+    return change_point(count)[0]
 
 
 @row("the same with `Categorical`", "years", (10, 100, 1000))
