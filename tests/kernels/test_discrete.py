@@ -179,3 +179,28 @@ def test_a_flat_point_with_integers_resumes_exactly():
 def test_refusals(kernel, bound, message):
     with pytest.raises(ValueError, match=message):
         fm.sample(lambda p: -p["k"], {"k": 1}, bounds={"k": bound}, kernel=kernel)
+
+
+def test_many_labels_hop_between_their_two_labellings():
+    y = np.random.default_rng(0).normal(np.repeat([-6, 6], 60))
+
+    def log_prob(p):  # one labelling is three times as likely
+        mu = p["mu"]
+        return -0.5 * np.sum((y - mu[p["z"]]) ** 2) + np.log(3) * (mu[0] < mu[1])
+
+    starts = [{"z": (sign * y > 0) * 1, "mu": [-6 * sign, 6 * sign]} for sign in [1, -1] * 4]
+    result = fm.sample(log_prob, starts, bounds={"z": fm.Integer(0, 1)}, seed=1)
+    assert_means(result["z"][..., 0], 0.25)
+    assert len(result.kernel.blocks["z", "mu"].proposal.proposals) == 2  # nothing is fitted
+
+
+def test_chains_that_integers_keep_apart_end_early_and_say_so():
+    def log_prob(x):
+        return -1e3 * (x[0] - x[1]) ** 2 - 0.5 * (x[2] - 20 * x[0]) ** 2
+
+    starts = [[k % 2, k % 2, 20 * (k % 2) + k / 8] for k in range(8)]
+    kernel = Gibbs({(0, 1): Enumerate(), 2: fm.kernels.Metropolis()})
+    bounds = [fm.Integer(0, 1), fm.Integer(0, 1), (None, None)]
+    with pytest.warns(fm.ConvergenceWarning, match="settled in different modes"):
+        result = fm.sample(log_prob, starts, bounds=bounds, kernel=kernel, seed=1)
+    assert result.stop_reason == "no progress" and result.evaluations < 1e6

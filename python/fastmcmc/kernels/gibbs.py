@@ -1,6 +1,6 @@
 """The Gibbs kernel: a sweep over blocks of parameters, each with an update of its own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
@@ -193,7 +193,15 @@ class GibbsTuner(CompositeTuner):
         """Run the children's warm-ups, and go on until all the parameters have settled."""
         for unit in self.units:
             unit.random_scan = False  # so that each child takes the steps that it asked for
-        own = windows(self, self.own, steps, self.setting.space.discrete, needed=50)
+
+        def give_up() -> None:
+            """The children would wait in vain too."""
+            for schedule in schedules:
+                if isinstance(schedule, Generator):
+                    schedule.close()
+
+        discrete = self.setting.space.discrete
+        own = windows(self, self.own, steps, discrete, needed=50, give_up=give_up)
         return self.run_together([*schedules, own])
 
     def begin_sampling(self) -> None:

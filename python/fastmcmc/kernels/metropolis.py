@@ -15,7 +15,7 @@ from fastmcmc.diagnostics import mixing
 from fastmcmc.kernels.contract import Evidence, Kernel, Setting, Tuner
 from fastmcmc.kernels.windows import FEWEST_STEPS, history_of, longest_window, watched
 from fastmcmc.optimize.survey import Depth
-from fastmcmc.proposals import Mixture, RandomWalk
+from fastmcmc.proposals import Laplace, Mixture, ModeHopping, RandomWalk
 from fastmcmc.proposals.custom import as_proposal
 from mcmc_core.kernels.metropolis import Metropolis as Unit
 
@@ -88,6 +88,9 @@ class MetropolisTuner(Tuner):
         learns = self.learns_shape or self.mixture.weights is None or np.isfinite(self.goals).any()
         if not learns and self.schedule != Windowed():
             raise ValueError(f"{self.schedule} has nothing to adapt: the proposal is fixed")
+        # These take all from the survey, and a child's parent waits for the chains to settle.
+        surveyed = all(isinstance(part, Laplace | ModeHopping) for part in parts)
+        self.is_ready = surveyed and self.mixture.weights is not None and setting.evaluate is None
         if isinstance(self.schedule, Fading):
             self.period = self.schedule.period
         self.memory = memory or {
@@ -126,6 +129,8 @@ class MetropolisTuner(Tuner):
             unit.use(self.native)
 
     def warm_up(self, steps: int | None) -> Iterator[int]:
+        if self.is_ready and steps is None:
+            return
         chains = len(self.units)
         settling = 0 if steps is None else steps // 5 if self.needs_settling else 0
         first = max(20, -(-(160 + 12 * self.dimension) // chains))
@@ -263,7 +268,8 @@ class MetropolisTuner(Tuner):
 
     def try_harder(self, evidence: Evidence) -> Iterator[int] | None:
         """Chains that mix far worse than in warm-up have met a region that the fit missed."""
-        if not self.clusters or evidence.mixed or self.memory["refits"] >= MOST_REFITS:
+        refits = self.clusters and not self.is_ready and self.memory["refits"] < MOST_REFITS
+        if evidence.mixed or not refits:
             return None
         chains, goal = len(self.units), self.setting.target_ess
         expected = (self.efficiency or 0) * chains * evidence.steps

@@ -14,11 +14,14 @@ from fastmcmc.kernels.composite import child_setting
 from fastmcmc.kernels.contract import Evidence, Kernel, Setting
 from fastmcmc.kernels.default_mixture import default_mixture
 from fastmcmc.kernels.discrete import DiscreteWalk, Enumerate
+from fastmcmc.kernels.metropolis import Metropolis
 from fastmcmc.optimize.survey import Peak
+from fastmcmc.proposals import Laplace, Mixture, ModeHopping
 
 FEW_VALUES = 16  # of an integer: enumerating them costs no more than a walk, whatever the function
 ENUMERATION_WORK = 1e5  # nominal nanoseconds that a sweep may spend on larger ranges
 MOST_JOINT = 30  # coordinates, for a block that moves integers and reals together
+MOST_FITTED = 100  # coordinates of such a block; in more, no fit repays its cost, and it only hops
 
 
 def left_out(setting: Setting, given: Mapping[Any, Any], work: float) -> tuple[np.ndarray, ...]:
@@ -60,7 +63,8 @@ def default_blocks(
         key = key_of(left, layout)
         if key in blocks:  # a dict takes each key once
             key = tuple(np.flatnonzero(left).tolist())
-        blocks[key] = default_mixture(modes)
+        hops = Metropolis(Mixture([ModeHopping(), Laplace()], [0.9, 0.1]))
+        blocks[key] = default_mixture(modes) if left.sum() <= MOST_FITTED else hops
     return blocks
 
 

@@ -14,6 +14,8 @@ from fastmcmc.kernels.contract import Tuner
 WINDOW_BYTES = 2**25
 FEWEST_STEPS = 8  # of a window that is learnt from
 SETTLED_RHAT = 1.15
+LONGEST_WAIT = 5000  # steps, for chains that have settled in different places to meet
+SETTLED_ESS = 10  # of each chain about its own mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,15 @@ def watched(tuner: Tuner, steps: int) -> int:
     return steps
 
 
+def kept_apart(draws: Array) -> bool:
+    """Whether in some column each chain has settled, and two have no value in common."""
+    apart = draws[..., draws.min(axis=1).max(axis=0) > draws.max(axis=1).min(axis=0)]
+    if not apart.size:
+        return False
+    ess = mixing(apart - apart.mean(axis=1, keepdims=True))[1]
+    return bool((ess >= SETTLED_ESS * len(draws)).any())
+
+
 def windows(
     tuner: Tuner,
     memory: dict[str, Any],
@@ -52,16 +63,20 @@ def windows(
     *,
     needed: float,
     learn: Callable[[Window], None] = lambda window: None,
+    give_up: Callable[[], None] = lambda: None,
 ) -> Iterator[int]:
     """Lengths that sum to `steps`; with None, until a settled window has an ESS of `needed`.
 
-    Each window is given to `learn`, and leaves its "efficiency" in `memory`.
+    Each window is given to `learn`, and leaves its "efficiency" in `memory`. `give_up` is called
+    if the last one leaves the chains in different modes.
     """
     chains = len(tuner.units)
     first = max(20, 160 // chains)
     longest = longest_window(first, chains, len(discrete))
+    spent = 0
     for length in doubling(first, longest, steps):
         yield watched(tuner, length)
+        spent += length
         positions = positions_of(tuner)
         if positions.shape[1] < FEWEST_STEPS:
             continue
@@ -77,4 +92,8 @@ def windows(
             max(needed, 4 * chains), chains * longest / 50
         )
         if steps is None and window.settled and enough and length > first:
+            return
+        # So are chains in different modes.
+        if steps is None and spent > LONGEST_WAIT and discrete.any() and kept_apart(positions):
+            give_up()
             return

@@ -63,7 +63,8 @@ def sample(run: Run) -> str:
             return "draws" if options.draws else "doubt" if run.doubts else "converged"
         spent = run.engine.evaluations / run.patience
         forecast = run.store.steps * run.step_evaluations * max(run.mixing.shortfall, own)
-        if not options.max_evaluations and spent > 0.1 and forecast > 4 * run.patience:
+        slow = not options.max_evaluations and forecast > 4 * run.patience
+        if slow and (spent > 0.1 or judging.is_split(run)):
             return "no progress"
         run.next_look = run.mixing.next_length(run.store.steps, own)
         keeping.save_state(run)

@@ -3,9 +3,8 @@
 import math
 
 from fastmcmc.kernels.contract import Evidence
-from fastmcmc.sampling import (
-    checks,
-)
+from fastmcmc.kernels.windows import LONGEST_WAIT, kept_apart
+from fastmcmc.sampling import checks
 from fastmcmc.sampling.run import Run
 from fastmcmc.sampling.stopping import Mixing
 
@@ -41,3 +40,10 @@ def judge(run: Run, *, in_haste: bool = False) -> Evidence:
     run.doubts, run.hopeless = run.doubts + found, bool(found)
     run.deadline = deadline
     return evidence
+
+
+def is_split(run: Run) -> bool:
+    """Whether integers have long held the chains in different modes."""
+    if run.store.steps < LONGEST_WAIT or not run.space.discrete.any():
+        return False
+    return kept_apart(run.overview()[..., : run.space.layout.size])

@@ -19,6 +19,11 @@ GO_ON = {
     "max_evaluations": "Raise max_evaluations",
     "max_time": "Raise max_time",
 }
+SPLIT = (
+    "The chains have settled in different modes, and do not cross between them. If those differ "
+    "only in the order of a mixture's components, declare the means as Ordered(). Otherwise sum "
+    "the integers out, with logsumexp."
+)
 
 
 def require_memory(options: Options, store: DrawStore) -> None:

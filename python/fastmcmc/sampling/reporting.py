@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastmcmc.result.result import Result
-from fastmcmc.sampling import messages
+from fastmcmc.sampling import judging, messages
 from fastmcmc.sampling.run import Run
 
 
@@ -16,6 +16,7 @@ def report(run: Run, reason: str | None) -> Result:
     if judged and run.mixing and len(run.mixing.failing):
         doubts = [
             messages.unmixed(run.mixing, run.overview()[..., :size], run.space, reason),
+            *[messages.SPLIT] * judging.is_split(run),
             *doubts,
         ]
     elif reason and not judged:
