@@ -24,7 +24,7 @@ from fastmcmc.tracing.language.calls import handles
 from fastmcmc.tracing.language.expressions import Expressions
 from fastmcmc.tracing.language.objects import CONTAINERS, NO_SITE, is_data, usable
 from fastmcmc.tracing.language.outside import MAPPINGS, MISSING
-from fastmcmc.tracing.library import members, ufuncs
+from fastmcmc.tracing.library import math_modules, members, ufuncs
 from fastmcmc.tracing.library.registry import call_on_constants
 from fastmcmc.tracing.library.stand_ins import StandIn
 from fastmcmc.tracing.purity import SCALARS
@@ -140,7 +140,7 @@ def _number(kind: type, run: Expressions, value: Any = 0, *more: Any) -> Any:
     if type(value) is not Traced:
         return _on_constants(kind, run, value, *more)
     if kind is int:
-        return ufuncs.truncate(value)
+        return math_modules.truncate(value)
     return wrap(call_on_constants(float, (value.value,), {}), graph.reshape(real_symbol(value), ()))
 
 
@@ -159,7 +159,7 @@ def _round(run: Expressions, number: Any, ndigits: Any = None) -> Any:
     if type(number) is not Traced:
         return _on_constants(round, run, number, ndigits)
     if ndigits is None:
-        return ufuncs.round_to_integer(number)
+        return math_modules.round_to_integer(number)
     if type(number.value) is float:
         raise Refusal("`round` of a Python float to some digits is not traced")
     return run.call(np.round, (number, ndigits))

@@ -12,7 +12,7 @@ from fastmcmc.tracing.graph import Value, apply, where
 from fastmcmc.tracing.library.complex_numbers import bilinear
 from fastmcmc.tracing.library.registry import Rule, call_library, rule
 from fastmcmc.tracing.library.shapes import nonzero
-from fastmcmc.tracing.library.ufuncs import require_positive
+from fastmcmc.tracing.library.special_functions import require_positive
 from fastmcmc.tracing.purity import is_pandas
 from fastmcmc.tracing.values import symbols
 from fastmcmc.tracing.values.control import current

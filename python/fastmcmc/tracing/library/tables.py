@@ -6,8 +6,8 @@ from fastmcmc.tracing.library import (  # noqa: F401
     fourier,
     interpolation,
     linear_algebra,
+    math_modules,
     reductions,
     shapes,
     spectra,
-    ufuncs,
 )
