@@ -184,9 +184,7 @@ def with_trace(problem: Problem, function: Function, model: Model) -> Problem:
         return problem
     traced = trace_model(model, problem.points[0], problem.extras)
     problem = replace(problem, traced=traced)
-    if problem.reason:
-        return problem
-    if traced.target is not None:
+    if problem.reason or traced.target is not None:
         return problem
     if function.native:
         raise NativeFailure(traced.reason)
